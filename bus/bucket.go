@@ -1,0 +1,55 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Bucket opens a key-value bucket, and creates it if there is none. The
+// settings of an existing one are left as the operator has them.
+func (b *Bus) Bucket(ctx context.Context, cfg jetstream.KeyValueConfig) (jetstream.KeyValue, error) {
+	kv, err := b.js.KeyValue(ctx, cfg.Bucket)
+	if errors.Is(err, jetstream.ErrBucketNotFound) {
+		return b.js.CreateKeyValue(ctx, cfg)
+	}
+	return kv, err
+}
+
+// IsConflict reports whether a bucket refused a write because the key had
+// another revision than the expected one.
+func IsConflict(err error) bool {
+	var api *jetstream.APIError
+	return errors.Is(err, jetstream.ErrKeyExists) || errors.As(err, &api) &&
+		(api.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || api.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequenceConstant)
+}
+
+// StopWatch ends a bucket's watch. Stopping alone would leave its goroutine
+// blocked on updates that nobody reads.
+func StopWatch(watch jetstream.KeyWatcher) {
+	_ = watch.Stop() // fails only if it has stopped already
+	go func() {
+		for range watch.Updates() {
+		}
+	}()
+}
+
+// IsFull reports whether JetStream refused a write for want of room.
+func IsFull(err error) bool {
+	var api *jetstream.APIError
+	if !errors.As(err, &api) {
+		return false
+	}
+	const insufficientResources, storageExceeded, accountExceeded = 10023, 10047, 10002
+	return api.ErrorCode == insufficientResources || api.ErrorCode == storageExceeded || api.ErrorCode == accountExceeded ||
+		strings.Contains(api.Description, "no space left") || strings.Contains(api.Description, "maximum bytes exceeded")
+}
+
+// WithoutDefaultTimeout is for transfers of any length. The client gives a
+// context that has no deadline one of a few seconds.
+func WithoutDefaultTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, 24*time.Hour)
+}

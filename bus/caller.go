@@ -1,0 +1,188 @@
+package bus
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nuid"
+)
+
+// Caller puts calls on the queue of whichever server holds the lease.
+type Caller struct {
+	bus     *Bus
+	route   atomic.Pointer[route] // nil while there is nobody to call
+	numbers atomic.Uint64
+}
+
+// route is the way to one term's dispatcher.
+type route struct {
+	node   *node
+	term   string
+	frames string
+}
+
+// errNoQueue means that the call was not stored, so it is safe to send again.
+var errNoQueue = errors.New("the queue does not take calls")
+
+// NewCaller returns a Caller, which works while its Run does.
+func NewCaller(b *Bus) *Caller { return &Caller{bus: b} }
+
+// Ready reports whether some server holds the lease.
+func (c *Caller) Ready() bool { return c.route.Load() != nil }
+
+// Run follows the lease until ctx ends. Calls still waiting then fail with ErrLost.
+func (c *Caller) Run(ctx context.Context) error {
+	c.bus.Keep(ctx, "calls", c.follow)
+	return nil
+}
+
+func (c *Caller) follow(ctx context.Context) error {
+	kv, err := c.bus.presence(ctx)
+	if err != nil {
+		return err
+	}
+	watch, err := kv.Watch(ctx, leaseKey)
+	if err != nil {
+		return err
+	}
+	defer StopWatch(watch)
+	n, err := c.bus.listen(nuid.Next())
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	stopped := make(chan struct{})
+	go func() { n.run(ctx); close(stopped) }()
+	defer func() { c.route.Store(nil); stop(); <-stopped }()
+
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case entry, open := <-watch.Updates():
+			if !open {
+				return errors.New("the watch of the lease ended")
+			} else if entry == nil {
+				continue
+			} else if entry.Operation() != jetstream.KeyValuePut {
+				c.route.Store(nil)
+				continue
+			}
+			_, term := parseLease(entry.Value())
+			c.route.Store(&route{node: n, term: term, frames: framesSubject(term)})
+		}
+	}
+}
+
+// onCallReply handles what the server says to a published call.
+func onCallReply(l *link, msg *nats.Msg) {
+	switch {
+	case isNoResponders(msg):
+		l.end(errNoQueue)
+	case bytes.HasPrefix(msg.Data, []byte(`{"error"`)):
+		l.end(refusal(msg.Data))
+	}
+}
+
+func refusal(ack []byte) error {
+	var reply struct{ Error *jetstream.APIError }
+	if err := json.Unmarshal(ack, &reply); err != nil || reply.Error == nil {
+		return fmt.Errorf("the bus refused the call: %s", ack)
+	}
+	// JetStream has one error code for all of a stream's limits.
+	if text := reply.Error.Description; strings.Contains(text, "maximum") || strings.Contains(text, "too many requests") {
+		return ErrQueueFull
+	}
+	return fmt.Errorf("the bus refused the call: %w", reply.Error)
+}
+
+// Call publishes the call and blocks until its answer begins. While the lease
+// changes hands it waits, until the call's deadline. Ending ctx abandons the
+// call, and the answer's body too. The error is a *Failure if the dispatcher
+// gave a reason.
+func (c *Caller) Call(ctx context.Context, call *Call) (*Answer, error) {
+	for wait := time.Millisecond; ; wait = min(2*wait, 100*time.Millisecond) {
+		if r := c.route.Load(); r != nil {
+			if answer, err := c.try(ctx, r, call); !errors.Is(err, errNoQueue) {
+				return answer, err
+			}
+		}
+		if time.Now().After(call.Deadline) {
+			return nil, ErrNoDispatcher
+		}
+		if !pause(ctx, wait) {
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+func (c *Caller) try(ctx context.Context, r *route, call *Call) (*Answer, error) {
+	id := linkID{node: r.node.name, number: c.numbers.Add(1)}
+	msg, err := call.message(id)
+	if err != nil {
+		return nil, err
+	}
+	msg.Subject = callSubject + r.term + "." + call.Namespace + "." + call.Function
+	msg.Reply = r.node.replySubject(storedToken, id)
+
+	var prepare func(*link)
+	if body := call.Body; body != nil {
+		prepare = func(l *link) { l.wantBody = func() { go upload(l, body) } }
+	}
+	l := r.node.open(ctx, id, r.frames, prepare)
+	if l.ctx.Err() != nil {
+		r.node.release(l)
+		return nil, errNoQueue
+	}
+	if err := c.bus.conn.PublishMsg(msg); err != nil {
+		r.node.release(l)
+		if errors.Is(err, nats.ErrReconnectBufExceeded) {
+			return nil, errNoQueue
+		}
+		return nil, fmt.Errorf("publish the call: %w", err)
+	}
+
+	f, err := l.next()
+	var answer *Answer
+	if err == nil {
+		answer, err = decodeAnswer(f.payload)
+	}
+	switch {
+	case err == nil && f.kind == frameHead:
+		answer.Body = &answerBody{pipe{link: l, granted: true}}
+		return answer, nil
+	case err != nil && f.kind != frameFailure && !errors.Is(err, errNoQueue) && !errors.Is(err, ErrQueueFull):
+		l.send(frameAbandon, nil)
+	}
+	r.node.release(l)
+	return answer, err
+}
+
+// upload pipes a call's body. A body that breaks off ends the link, so that it
+// is never taken for a whole one.
+func upload(l *link, body io.Reader) {
+	if _, err := io.CopyBuffer(l, body, make([]byte, frameSize)); err != nil {
+		l.end(err)
+		return
+	}
+	l.send(frameEnd, nil)
+}
+
+type answerBody struct{ pipe }
+
+func (b *answerBody) Close() error {
+	if !errors.Is(b.err, io.EOF) {
+		b.link.send(frameAbandon, nil)
+	}
+	b.link.node.release(b.link)
+	return nil
+}

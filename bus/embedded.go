@@ -1,0 +1,114 @@
+package bus
+
+import (
+	"crypto/rand"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+)
+
+// embedded is the NATS server inside this process.
+type embedded struct {
+	server *server.Server
+	// own is the secret of this process's connections, kept apart from the
+	// token that outside clients present.
+	own, token string
+}
+
+func startEmbedded(cfg Config, log *slog.Logger) (*embedded, error) {
+	if cfg.Token == "" {
+		return nil, errors.New("the embedded bus needs a token")
+	}
+	host, portText, err := net.SplitHostPort(cfg.Addr)
+	if err != nil {
+		return nil, fmt.Errorf("bus address: %w", err)
+	}
+	port, err := strconv.Atoi(portText)
+	if err != nil {
+		return nil, fmt.Errorf("bus address %q: the port is not a number", cfg.Addr)
+	}
+	if port == 0 {
+		port = server.RANDOM_PORT
+	}
+
+	e := &embedded{own: rand.Text(), token: cfg.Token}
+	e.server, err = server.NewServer(&server.Options{
+		ServerName:                 "kaon",
+		Host:                       host,
+		Port:                       port,
+		NoSigs:                     true,
+		CustomClientAuthentication: e,
+		MaxPending:                 2 * maxQueuedBytes,
+		JetStream:                  true,
+		DisableJetStreamBanner:     true,
+		StoreDir:                   cfg.Dir,
+		JetStreamMaxStore:          cfg.MaxStorage,
+		// Room for the call queues of an ending term and the next, which reserve their bounds.
+		JetStreamMaxMemory: 4 * maxQueuedBytes,
+		SyncAlways:         cfg.SyncInterval == 0,
+		SyncInterval:       cfg.SyncInterval,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("configure the bus: %w", err)
+	}
+	logger := &serverLog{log: log}
+	e.server.SetLogger(logger, false, false)
+	e.server.Start()
+	for !e.server.ReadyForConnections(25 * time.Millisecond) {
+		if fatal := logger.fatal.Load(); fatal != nil {
+			e.stop()
+			return nil, fmt.Errorf("start the bus: %s", *fatal)
+		}
+	}
+	logger.started.Store(true)
+	return e, nil
+}
+
+// Check implements server.Authentication.
+func (e *embedded) Check(client server.ClientAuthentication) bool {
+	given := []byte(client.GetOpts().Token)
+	return subtle.ConstantTimeCompare(given, []byte(e.own))|subtle.ConstantTimeCompare(given, []byte(e.token)) == 1
+}
+
+func (e *embedded) clientOptions() []nats.Option {
+	return []nats.Option{nats.InProcessServer(e.server), nats.Token(e.own)}
+}
+
+func (e *embedded) stop() {
+	e.server.Shutdown()
+	e.server.WaitForShutdown()
+}
+
+// serverLog passes the server's warnings on. It keeps a fatal error during
+// start-up for startEmbedded to return, where the server's own logger would exit.
+type serverLog struct {
+	log     *slog.Logger
+	started atomic.Bool
+	fatal   atomic.Pointer[string]
+}
+
+func (l *serverLog) Fatalf(format string, v ...any) {
+	text := fmt.Sprintf(format, v...)
+	l.fatal.CompareAndSwap(nil, &text)
+	if l.started.Load() {
+		l.log.Error("the bus failed", "error", text)
+	}
+}
+
+func (l *serverLog) Errorf(format string, v ...any) { l.Warnf(format, v...) }
+
+func (l *serverLog) Warnf(format string, v ...any) {
+	l.log.Warn("the bus reported a problem", "error", fmt.Sprintf(format, v...))
+}
+
+func (*serverLog) Noticef(string, ...any) {}
+func (*serverLog) Debugf(string, ...any)  {}
+func (*serverLog) Tracef(string, ...any)  {}

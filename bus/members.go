@@ -1,0 +1,130 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nuid"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	memberKey   = "member."
+	askSubject  = "kaon._ask."
+	errorHeader = "Kaon-Error"
+)
+
+// ErrNobody means that no server answers that question now.
+var ErrNobody = errors.New("no server holds the lease at the moment; try again shortly")
+
+// A Responder answers a question from another server, or from this one.
+type Responder func(ctx context.Context, question []byte) ([]byte, error)
+
+// Respond answers the questions asked under name until ctx ends, each in its own goroutine.
+func (b *Bus) Respond(ctx context.Context, name string, respond Responder) error {
+	questions, err := b.conn.SubscribeSync(askSubject + name)
+	if err != nil {
+		return err
+	}
+	return b.respond(ctx, questions, respond)
+}
+
+func (b *Bus) respond(ctx context.Context, questions *nats.Subscription, respond Responder) error {
+	var answering sync.WaitGroup
+	defer answering.Wait()
+	defer func() { _ = questions.Unsubscribe() }()
+	for {
+		question, err := questions.NextMsgWithContext(ctx)
+		if ctx.Err() != nil {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		answering.Go(func() {
+			data, err := respond(ctx, question.Data)
+			answer := &nats.Msg{Data: data}
+			if err != nil {
+				answer = &nats.Msg{Header: nats.Header{errorHeader: {err.Error()}}}
+			}
+			_ = question.RespondMsg(answer) // the asker times out
+		})
+	}
+}
+
+// Ask puts a question to the server that responds under name.
+func (b *Bus) Ask(ctx context.Context, name string, question []byte) ([]byte, error) {
+	answer, err := b.conn.RequestWithContext(ctx, askSubject+name, question)
+	if errors.Is(err, nats.ErrNoResponders) {
+		return nil, ErrNobody
+	} else if err != nil {
+		return nil, err
+	}
+	if text := answer.Header.Get(errorHeader); text != "" {
+		return nil, errors.New(text)
+	}
+	return answer.Data, nil
+}
+
+// Join lists this server as a member until ctx ends, and answers AskMembers.
+// It calls joined each time that it has been listed afresh.
+func (b *Bus) Join(ctx context.Context, joined func(), respond Responder) {
+	key := memberKey + nuid.Next()
+	b.Keep(ctx, "membership", func(ctx context.Context) error {
+		kv, err := b.presence(ctx)
+		if err != nil {
+			return err
+		}
+		questions, err := b.conn.SubscribeSync(askSubject + key)
+		if err != nil {
+			return err
+		}
+		g, ctx := errgroup.WithContext(ctx)
+		g.Go(func() error { return b.respond(ctx, questions, respond) })
+		g.Go(func() error {
+			announce := sync.OnceFunc(joined)
+			for {
+				if _, err := kv.Put(ctx, key, nil); err != nil {
+					return err
+				}
+				announce()
+				if !pause(ctx, renewEvery) {
+					return nil
+				}
+			}
+		})
+		return g.Wait()
+	})
+}
+
+// AskMembers puts a question to every member, and waits until all have
+// answered. One that has gone counts as having answered.
+func (b *Bus) AskMembers(ctx context.Context, question []byte, patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	// The stream's own list of subjects, unlike a watch, cannot lag behind a new member.
+	const keys = "$KV." + presenceBucket + "."
+	stream, err := b.js.Stream(ctx, "KV_"+presenceBucket)
+	if err != nil {
+		return fmt.Errorf("list the servers: %w", err)
+	}
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(keys+memberKey+"*"))
+	if err != nil {
+		return fmt.Errorf("list the servers: %w", err)
+	}
+	var g errgroup.Group
+	for subject := range info.State.Subjects {
+		g.Go(func() error {
+			if _, err := b.Ask(ctx, strings.TrimPrefix(subject, keys), question); !errors.Is(err, ErrNobody) {
+				return err
+			}
+			return nil
+		})
+	}
+	return g.Wait()
+}

@@ -1,0 +1,66 @@
+package bus
+
+import (
+	"iter"
+	"strings"
+)
+
+// Request is the HTTP request that delivers an event, apart from the event's
+// own attributes and data.
+type Request struct {
+	Method string
+	// Target is the path and query, escaped as they go on the wire.
+	Target string
+	Header Header
+}
+
+// Header is a list of HTTP headers in their order and spelling. Each is
+// "Name: value" followed by a record separator, which HTTP allows in neither
+// part, so the whole list fits one NATS header without being escaped.
+type Header string
+
+const separator = "\x1e"
+
+// AppendHeader adds one header to a list that is being built. The name must be
+// an HTTP token, and the value free of control characters.
+func AppendHeader[N, V string | []byte](list []byte, name N, value V) []byte {
+	list = append(list, name...)
+	list = append(list, ": "...)
+	list = append(list, value...)
+	return append(list, separator...)
+}
+
+// All yields each header's name and value.
+func (h Header) All() iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		for rest := string(h); rest != ""; {
+			var line string
+			line, rest, _ = strings.Cut(rest, separator)
+			if name, value, _ := strings.Cut(line, ": "); !yield(name, value) {
+				return
+			}
+		}
+	}
+}
+
+// Lookup returns the first header of that name, in any case.
+func (h Header) Lookup(name string) (string, bool) {
+	for n, value := range h.All() {
+		if len(n) == len(name) && strings.EqualFold(n, name) {
+			return value, true
+		}
+	}
+	return "", false
+}
+
+const requestHeader = "Kaon-Request"
+
+func (r Request) encode() string {
+	return r.Method + " " + r.Target + separator + string(r.Header)
+}
+
+func decodeRequest(text string) Request {
+	line, header, _ := strings.Cut(text, separator)
+	method, target, _ := strings.Cut(line, " ")
+	return Request{Method: method, Target: target, Header: Header(header)}
+}

@@ -1,0 +1,146 @@
+// Package events is the envelope that everything in Kaon travels in: a
+// CloudEvent 1.0, with its attributes kept as text and its data untouched.
+//
+// Start with event.go. binary.go and structured.go hold the two wire forms.
+package events
+
+import (
+	"fmt"
+	"iter"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/cloudevents/sdk-go/v2/types"
+)
+
+// TypeHTTPRequest is the type of the event that an HTTP call becomes.
+const TypeHTTPRequest = "dev.kaon.http.request"
+
+const specVersion = "1.0"
+
+// Event is a CloudEvent. An empty attribute is an absent one.
+type Event struct {
+	ID     string
+	Source string
+	Type   string
+
+	Subject string
+	// Time is an RFC 3339 timestamp, kept as its producer wrote it.
+	Time            string
+	DataContentType string
+	DataSchema      string
+	// Extensions holds every other attribute under its lower-case name.
+	Extensions map[string]string
+
+	Data []byte
+}
+
+var coreNames = [...]string{"id", "source", "type", "subject", "time", "datacontenttype", "dataschema"}
+
+func (e *Event) core(name string) *string {
+	switch name {
+	case "id":
+		return &e.ID
+	case "source":
+		return &e.Source
+	case "type":
+		return &e.Type
+	case "subject":
+		return &e.Subject
+	case "time":
+		return &e.Time
+	case "datacontenttype":
+		return &e.DataContentType
+	case "dataschema":
+		return &e.DataSchema
+	}
+	return nil
+}
+
+// Attribute returns the attribute of that name, or "" if there is none.
+func (e *Event) Attribute(name string) string {
+	if field := e.core(name); field != nil {
+		return *field
+	}
+	if name == "specversion" {
+		return specVersion
+	}
+	return e.Extensions[name]
+}
+
+// SetAttribute sets a core attribute or an extension. It checks nothing; see Validate.
+func (e *Event) SetAttribute(name, value string) {
+	if field := e.core(name); field != nil {
+		*field = value
+		return
+	}
+	if e.Extensions == nil {
+		e.Extensions = map[string]string{}
+	}
+	e.Extensions[name] = value
+}
+
+// attributes yields specversion, the core attributes that are set, and then
+// the extensions by name.
+func (e *Event) attributes() iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		if !yield("specversion", specVersion) {
+			return
+		}
+		for _, name := range coreNames {
+			if value := *e.core(name); value != "" && !yield(name, value) {
+				return
+			}
+		}
+		if len(e.Extensions) == 0 {
+			return
+		}
+		for _, name := range slices.Sorted(maps.Keys(e.Extensions)) {
+			if !yield(name, e.Extensions[name]) {
+				return
+			}
+		}
+	}
+}
+
+// Validate reports the first attribute that CloudEvents 1.0 does not allow.
+func (e *Event) Validate() error {
+	for _, name := range [...]string{"id", "source", "type"} {
+		if strings.TrimSpace(e.Attribute(name)) == "" {
+			return invalid(name, "is required")
+		}
+	}
+	for name, value := range e.attributes() {
+		if name == "" || name == "data" || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789") != "" {
+			return invalid(name, `must be named with lower-case letters and digits, and not "data"`)
+		}
+		if !utf8.ValidString(value) {
+			return invalid(name, "is not valid UTF-8")
+		}
+	}
+	if _, err := url.Parse(e.Source); err != nil {
+		return invalid("source", "must be a URI reference, such as /shop/orders, not %q", e.Source)
+	}
+	if strings.ContainsFunc(e.DataContentType, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }) {
+		return invalid("datacontenttype", "must not contain control characters")
+	}
+	if _, err := types.ParseTime(e.Time); e.Time != "" && err != nil {
+		return invalid("time", "must be an RFC 3339 timestamp, such as %s, not %q", time.RFC3339[:19]+"Z", e.Time)
+	}
+	return nil
+}
+
+func invalid(attribute, format string, args ...any) error {
+	return fmt.Errorf("CloudEvent attribute %q %s", attribute, fmt.Sprintf(format, args...))
+}
+
+func checkSpecVersion(version string) error {
+	if version != specVersion {
+		return invalid("specversion", "must be %q, not %q", specVersion, version)
+	}
+	return nil
+}

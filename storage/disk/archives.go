@@ -1,0 +1,86 @@
+// Package disk is what one machine keeps outside the bus: the data folder
+// (folder.go) and the archives in it.
+package disk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/kaon-faas/kaon/storage"
+)
+
+// Archives keeps each archive as a file named by its checksum.
+type Archives struct{ dir string }
+
+// OpenArchives creates dir if need be, and removes the uploads that a crash left unfinished.
+func OpenArchives(dir string) (*Archives, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if partial, _ := filepath.Match(partialPattern, entry.Name()); partial {
+			err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))
+		}
+	}
+	return &Archives{dir}, err
+}
+
+// Put implements storage.Archives.
+func (a *Archives) Put(_ context.Context, sum string, content io.Reader) error {
+	if !storage.ValidSum(sum) {
+		return fmt.Errorf("%w: %q is not a SHA-256", storage.ErrChecksum, sum)
+	}
+	err := writeFile(filepath.Join(a.dir, sum), storage.Verify(content, sum))
+	if errors.Is(err, syscall.ENOSPC) {
+		return fmt.Errorf("%w: %w", storage.ErrFull, err)
+	}
+	return err
+}
+
+// Open implements storage.Archives.
+func (a *Archives) Open(_ context.Context, sum string) (io.ReadCloser, error) {
+	if storage.ValidSum(sum) {
+		if f, err := os.Open(filepath.Join(a.dir, sum)); err == nil {
+			return f, nil
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return nil, fmt.Errorf("archive %q %w", sum, storage.ErrNotFound)
+}
+
+const partialPattern = ".partial-*"
+
+// writeFile leaves either the whole content at path, on disk and for its owner only, or what was there.
+func writeFile(path string, content io.Reader) (err error) {
+	f, err := os.CreateTemp(filepath.Dir(path), partialPattern)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			_ = os.Remove(f.Name())
+		}
+	}()
+	if _, err = io.Copy(f, content); err == nil {
+		err = f.Sync()
+	}
+	if err = errors.Join(err, f.Close()); err != nil {
+		return err
+	}
+	if err = os.Rename(f.Name(), path); err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

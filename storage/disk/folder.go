@@ -1,0 +1,165 @@
+package disk
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gofrs/flock"
+)
+
+// Format is the version of the data folder's layout that this build reads and writes.
+const Format = 1
+
+const (
+	formatFile  = "format.json"
+	lockFile    = "lock"
+	tokenFile   = "token"
+	addressFile = "address"
+)
+
+// The folders inside a data folder.
+const (
+	BusDir       = "bus"
+	ArchivesDir  = "archives"
+	LibrariesDir = "libraries"
+	RunDir       = "run"
+)
+
+// Folder is a data folder, locked against any other server.
+type Folder struct {
+	dir  string
+	lock *flock.Flock
+	// ID tells this server from others on its bus, and lasts across restarts.
+	ID string
+}
+
+type formatRecord struct {
+	Format int    `json:"format"`
+	ID     string `json:"id"`
+}
+
+// Check reports why dir cannot be opened as a data folder, as far as that can
+// be known without changing anything.
+func Check(dir string) error {
+	if _, err := readFormat(dir); err != nil {
+		return err
+	}
+	if _, err := os.Stat(filepath.Join(dir, lockFile)); err != nil {
+		return nil
+	}
+	lock, err := takeLock(dir)
+	if err != nil {
+		return err
+	}
+	return lock.Unlock()
+}
+
+// Open locks a data folder, and creates it if need be.
+func Open(dir string) (*Folder, error) {
+	if _, err := readFormat(dir); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, unusable(dir, err)
+	}
+	lock, err := takeLock(dir)
+	if err != nil {
+		return nil, err
+	}
+	record, err := readFormat(dir)
+	if err == nil && record.Format == 0 {
+		record = formatRecord{Format, rand.Text()}
+		text, _ := json.Marshal(record) // a number and a string always marshal
+		err = writeFile(filepath.Join(dir, formatFile), bytes.NewReader(append(text, '\n')))
+	} else if err == nil {
+		var probe *os.File
+		if probe, err = os.CreateTemp(dir, partialPattern); err == nil {
+			err = errors.Join(probe.Close(), os.Remove(probe.Name()))
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(unusable(dir, err), lock.Unlock())
+	}
+	return &Folder{dir: dir, lock: lock, ID: record.ID}, nil
+}
+
+// readFormat returns the zero record for a folder that is new.
+func readFormat(dir string) (record formatRecord, err error) {
+	text, err := os.ReadFile(filepath.Join(dir, formatFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		// Kaon would empty or overwrite these, so it must not take them for its own.
+		for _, name := range []string{BusDir, ArchivesDir, LibrariesDir, RunDir, addressFile} {
+			if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
+				return record, fmt.Errorf("%s is not a Kaon data folder: it has %q but no %s; pick an empty one with --data-dir", dir, name, formatFile)
+			}
+		}
+		return record, nil
+	} else if err != nil {
+		return record, unusable(dir, err)
+	}
+	if err := json.Unmarshal(text, &record); err != nil || record.Format < 1 || record.Format <= Format && record.ID == "" {
+		return record, fmt.Errorf("data folder %s has a damaged %s; restore it from a backup, or pick another with --data-dir", dir, formatFile)
+	}
+	if record.Format > Format {
+		return record, fmt.Errorf("data folder %s has format %d, and this Kaon reads up to format %d; upgrade Kaon", dir, record.Format, Format)
+	}
+	return record, nil
+}
+
+func takeLock(dir string) (*flock.Flock, error) {
+	lock := flock.New(filepath.Join(dir, lockFile))
+	if locked, err := lock.TryLock(); err != nil {
+		return nil, unusable(dir, err)
+	} else if !locked {
+		return nil, fmt.Errorf("data folder %s is locked by another Kaon server; stop that one, or pick another with --data-dir", dir)
+	}
+	return lock, nil
+}
+
+func unusable(dir string, err error) error {
+	if pathErr := new(fs.PathError); errors.As(err, &pathErr) {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("data folder %s is not writable (%w); fix that, or pick another with --data-dir", dir, err)
+}
+
+// Close withdraws the address and unlocks the folder.
+func (f *Folder) Close() error {
+	_ = os.Remove(f.Path(addressFile)) // there is none unless the server came up
+	return f.lock.Unlock()
+}
+
+// Path returns the path of something in the folder.
+func (f *Folder) Path(name string) string { return filepath.Join(f.dir, name) }
+
+// Token returns the folder's admin token, which is generated on first use.
+func (f *Folder) Token() (string, error) {
+	if token := ReadToken(f.dir); token != "" {
+		return token, nil
+	}
+	token := rand.Text()
+	return token, writeFile(f.Path(tokenFile), strings.NewReader(token+"\n"))
+}
+
+// Announce records the URL of the server's API, for the CLI to find.
+func (f *Folder) Announce(url string) error {
+	return writeFile(f.Path(addressFile), strings.NewReader(url+"\n"))
+}
+
+// ReadToken returns the admin token kept in a data folder, or "".
+func ReadToken(dir string) string { return readLine(filepath.Join(dir, tokenFile)) }
+
+// ReadAddress returns the URL that a data folder's server announced, or "".
+func ReadAddress(dir string) string { return readLine(filepath.Join(dir, addressFile)) }
+
+func readLine(path string) string {
+	text, _ := os.ReadFile(path)
+	return strings.TrimSpace(string(text))
+}

@@ -1,0 +1,75 @@
+// Package objects keeps archives in the bus's object store, where every server can reach them.
+package objects
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/storage"
+)
+
+const bucket = "kaon_archives"
+
+// Archives implements storage.Archives. Its bucket appears with the first archive.
+type Archives struct{ js jetstream.JetStream }
+
+// New returns the archives of a bus.
+func New(b *bus.Bus) *Archives { return &Archives{b.JetStream()} }
+
+// Put implements storage.Archives.
+func (a *Archives) Put(ctx context.Context, sum string, content io.Reader) error {
+	if !storage.ValidSum(sum) {
+		return fmt.Errorf("%w: %q is not a SHA-256", storage.ErrChecksum, sum)
+	}
+	store, err := a.js.ObjectStore(ctx, bucket)
+	if errors.Is(err, jetstream.ErrBucketNotFound) {
+		store, err = a.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: bucket})
+	}
+	if err != nil {
+		return err
+	}
+	content = storage.Verify(content, sum)
+	// Replacing an object would break those who are reading it.
+	if _, err := store.GetInfo(ctx, sum); err == nil {
+		_, err = io.Copy(io.Discard, content)
+		return err
+	}
+	ctx, cancel := bus.WithoutDefaultTimeout(ctx)
+	defer cancel()
+	if _, err = store.Put(ctx, jetstream.ObjectMeta{Name: sum}, content); bus.IsFull(err) {
+		return fmt.Errorf("%w: %w", storage.ErrFull, err)
+	}
+	return err
+}
+
+// Open implements storage.Archives.
+func (a *Archives) Open(ctx context.Context, sum string) (io.ReadCloser, error) {
+	store, err := a.js.ObjectStore(ctx, bucket)
+	if err == nil {
+		var r io.ReadCloser
+		ctx, cancel := bus.WithoutDefaultTimeout(ctx)
+		if r, err = store.Get(ctx, sum); err == nil {
+			return &reader{r, cancel}, nil
+		}
+		cancel()
+	}
+	if errors.Is(err, jetstream.ErrBucketNotFound) || errors.Is(err, jetstream.ErrObjectNotFound) {
+		return nil, fmt.Errorf("archive %q %w", sum, storage.ErrNotFound)
+	}
+	return nil, err
+}
+
+type reader struct {
+	io.ReadCloser
+	cancel context.CancelFunc
+}
+
+func (r *reader) Close() error {
+	defer r.cancel()
+	return r.ReadCloser.Close()
+}

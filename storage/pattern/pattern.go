@@ -1,0 +1,167 @@
+// Package pattern matches request paths against the paths of routes, which may
+// hold variables: {name} for one segment, {name:regexp} for anything else.
+package pattern
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// Pattern is the path of a route.
+type Pattern struct {
+	prefix bool
+	// literal is the normalized text before the first variable.
+	literal string
+	re      *regexp.Regexp // nil if there are no variables
+	names   []string
+	groups  []int // the submatch of each name
+}
+
+// Variable is what one variable of a pattern matched, fully decoded.
+type Variable struct{ Name, Value string }
+
+// Compile reads a route's path. With prefix set, it also matches longer paths
+// that go on at a segment's boundary. An error reads on from the path's text.
+func Compile(path string, prefix bool) (*Pattern, error) {
+	if !strings.HasPrefix(path, "/") {
+		return nil, errors.New("must start with /")
+	}
+	if slices.Contains(strings.Split(path, "/"), "..") {
+		return nil, errors.New("must not have a .. segment")
+	}
+	p := &Pattern{prefix: prefix}
+	expression := ""
+	for rest := path; rest != ""; {
+		literal, variable, after, err := cutVariable(rest)
+		if err != nil {
+			return nil, err
+		}
+		if strings.ContainsAny(literal, "?#") {
+			return nil, errors.New("must be a path only, with no ? or #; the function receives the query")
+		}
+		literal = Normalize(literal)
+		if rest == path {
+			p.literal = literal
+		}
+		expression += regexp.QuoteMeta(literal)
+		if rest = after; variable == "" {
+			continue
+		}
+		name, inner, custom := strings.Cut(variable, ":")
+		if !custom {
+			inner = "[^/]+"
+		}
+		if !httpguts.ValidHeaderFieldName(name) || slices.Contains(p.names, name) {
+			return nil, fmt.Errorf("has the variable {%s}, which needs a name of its own, in letters, digits, '-' and '_'", variable)
+		}
+		if _, err := regexp.Compile(inner); err != nil || inner == "" {
+			return nil, fmt.Errorf("has the variable {%s}, whose regular expression is empty or malformed", variable)
+		}
+		expression += "(?P<kaon" + strconv.Itoa(len(p.names)) + ">" + inner + ")"
+		p.names = append(p.names, name)
+	}
+	if len(p.names) == 0 {
+		return p, nil
+	}
+
+	end := "$"
+	if prefix && strings.HasSuffix(path, "/") {
+		end = ""
+	} else if prefix {
+		end = "(?:/|$)"
+	}
+	var err error
+	if p.re, err = regexp.Compile("(?s)^(" + expression + ")" + end); err != nil {
+		return nil, fmt.Errorf("is malformed: %w", err)
+	}
+	for i := range p.names {
+		p.groups = append(p.groups, p.re.SubexpIndex("kaon"+strconv.Itoa(i)))
+	}
+	return p, nil
+}
+
+// cutVariable splits s around its first variable, whose expression may hold braces of its own.
+func cutVariable(s string) (literal, variable, after string, err error) {
+	depth, start := 0, 0
+	for i := 0; i < len(s); i++ {
+		switch {
+		case s[i] == '\\' && depth > 0:
+			i++
+		case s[i] == '{':
+			if depth++; depth == 1 {
+				start = i
+			}
+		case s[i] == '}':
+			if depth--; depth < 0 {
+				return "", "", "", errors.New("has a } without a {")
+			} else if depth == 0 && i == start+1 {
+				return "", "", "", errors.New("has a variable with no name")
+			} else if depth == 0 {
+				return s[:start], s[start+1 : i], s[i+1:], nil
+			}
+		}
+	}
+	if depth > 0 {
+		return "", "", "", errors.New("has a { without a }")
+	}
+	return s, "", "", nil
+}
+
+// Literal returns the normalized text that every matching path starts with,
+// and whether that is the whole pattern.
+func (p *Pattern) Literal() (text string, whole bool) { return p.literal, p.re == nil }
+
+// Match tests a normalized path, and returns how many of its bytes matched.
+func (p *Pattern) Match(path string) (length int, variables []Variable, ok bool) {
+	if !strings.HasPrefix(path, p.literal) {
+		return 0, nil, false
+	}
+	if p.re == nil {
+		length = len(p.literal)
+		return length, nil, length == len(path) || p.prefix && (path[length-1] == '/' || path[length] == '/')
+	}
+	match := p.re.FindStringSubmatch(path)
+	if match == nil {
+		return 0, nil, false
+	}
+	variables = make([]Variable, len(p.names))
+	for i, name := range p.names {
+		variables[i] = Variable{name, keptEscapes.Replace(match[p.groups[i]])}
+	}
+	return len(match[1]), variables, true
+}
+
+var keptEscapes = strings.NewReplacer("%2F", "/", "%25", "%")
+
+// Normalize decodes a path's escapes, so that every spelling of it matches
+// alike. It keeps %2F, so that the result has the same segments as the path,
+// and %25, so that nothing is decoded twice.
+func Normalize(path string) string {
+	if !strings.Contains(path, "%") {
+		return path
+	}
+	out := make([]byte, 0, len(path))
+	for i := 0; i < len(path); i++ {
+		c, escaped := path[i], false
+		if c == '%' && i+2 < len(path) {
+			if n, err := strconv.ParseUint(path[i+1:i+3], 16, 8); err == nil {
+				c, escaped, i = byte(n), true, i+2
+			}
+		}
+		switch {
+		case c == '%':
+			out = append(out, "%25"...)
+		case c == '/' && escaped:
+			out = append(out, "%2F"...)
+		default:
+			out = append(out, c)
+		}
+	}
+	return string(out)
+}

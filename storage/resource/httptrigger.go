@@ -1,0 +1,228 @@
+package resource
+
+import (
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kaon-faas/kaon/storage/pattern"
+)
+
+// An HTTPTrigger is a route of the gateway.
+type HTTPTrigger struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              HTTPTriggerSpec `json:"spec"`
+	Status            Status          `json:"status,omitzero"`
+}
+
+// HTTPTriggerSpec is what a user asks of an HTTPTrigger.
+type HTTPTriggerSpec struct {
+	// RelativeURL matches a whole path, and Prefix the start of one. Prefix wins if both are set.
+	RelativeURL string `json:"relativeurl,omitempty"`
+	Prefix      string `json:"prefix,omitempty"`
+	KeepPrefix  bool   `json:"keepPrefix,omitempty"`
+	// Methods and the older Method together are the methods that match.
+	Methods []string `json:"methods,omitempty"`
+	Method  string   `json:"method,omitempty"`
+	// Host, if set, must equal the Host header, port included.
+	Host           string      `json:"host,omitempty"`
+	FunctionRef    FunctionRef `json:"functionref"`
+	CORS           *CORS       `json:"corsConfig,omitempty"`
+	InvocationMode string      `json:"invocationMode,omitempty"`
+
+	CreateIngress bool          `json:"createingress,omitempty"`
+	IngressConfig IngressConfig `json:"ingressconfig,omitzero"`
+	RouteConfig   *RouteConfig  `json:"routeConfig,omitempty"`
+}
+
+// Values of FunctionRef.Type.
+const (
+	RefByName    = "name"
+	RefByWeights = "function-weights"
+)
+
+// FunctionRef names the function that a trigger calls, or several with their shares.
+type FunctionRef struct {
+	Type    string         `json:"type"`
+	Name    string         `json:"name,omitempty"`
+	Weights map[string]int `json:"functionweights,omitempty"`
+	Alias   string         `json:"alias,omitempty"`
+	Version string         `json:"version,omitempty"`
+}
+
+// Names returns the functions referred to, sorted.
+func (r *FunctionRef) Names() []string {
+	if r.Type == RefByWeights {
+		return slices.Sorted(maps.Keys(r.Weights))
+	}
+	return []string{r.Name}
+}
+
+// CORS says which other origins' pages may call a route.
+type CORS struct {
+	AllowOrigins []string `json:"allowOrigins,omitempty"`
+	// AllowMethods defaults to the trigger's methods.
+	AllowMethods     []string `json:"allowMethods,omitempty"`
+	AllowHeaders     []string `json:"allowHeaders,omitempty"`
+	ExposeHeaders    []string `json:"exposeHeaders,omitempty"`
+	AllowCredentials bool     `json:"allowCredentials,omitempty"`
+	// MaxAge is a duration, such as "10m".
+	MaxAge string `json:"maxAge,omitempty"`
+}
+
+// IngressConfig describes a Kubernetes Ingress for a route.
+type IngressConfig struct {
+	Annotations map[string]string `json:"annotations,omitempty"`
+	Path        string            `json:"path,omitempty"`
+	Host        string            `json:"host,omitempty"`
+	TLS         string            `json:"tls,omitempty"`
+}
+
+// RouteConfig describes a Kubernetes Ingress or HTTPRoute for a route.
+type RouteConfig struct {
+	Provider    string            `json:"provider,omitempty"`
+	Hostnames   []string          `json:"hostnames,omitempty"`
+	Path        string            `json:"path,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+	TLS         string            `json:"tls,omitempty"`
+	Gateway     *RouteGateway     `json:"gateway,omitempty"`
+}
+
+// RouteGateway names the Kubernetes Gateways that an HTTPRoute attaches to.
+type RouteGateway struct {
+	ParentRefs []ParentRef `json:"parentRefs,omitempty"`
+}
+
+// ParentRef names a Kubernetes Gateway.
+type ParentRef struct {
+	Name        string `json:"name"`
+	Namespace   string `json:"namespace,omitempty"`
+	SectionName string `json:"sectionName,omitempty"`
+	Port        int32  `json:"port,omitempty"`
+}
+
+// Path returns the prefix or the whole path, whichever is in effect.
+func (s *HTTPTriggerSpec) Path() string {
+	if s.Prefix != "" {
+		return s.Prefix
+	}
+	return s.RelativeURL
+}
+
+// AllMethods returns Methods and Method as one sorted set.
+func (s *HTTPTriggerSpec) AllMethods() []string {
+	methods := slices.Clone(s.Methods)
+	if s.Method != "" {
+		methods = append(methods, s.Method)
+	}
+	slices.Sort(methods)
+	return slices.Compact(methods)
+}
+
+// ResourceKind implements Object.
+func (*HTTPTrigger) ResourceKind() Kind { return KindHTTPTrigger }
+
+// Conditions implements Object.
+func (t *HTTPTrigger) Conditions() []metav1.Condition { return t.Status.Conditions }
+
+// Default implements Object.
+func (t *HTTPTrigger) Default() {
+	setType(t)
+	t.Spec.FunctionRef.defaultType()
+}
+
+func (r *FunctionRef) defaultType() {
+	if len(r.Weights) > 0 && r.Name == "" {
+		fill(&r.Type, RefByWeights)
+	}
+	fill(&r.Type, RefByName)
+}
+
+var httpMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE"}
+
+// Validate implements Object.
+func (t *HTTPTrigger) Validate() error {
+	c, s := check(t), &t.Spec
+	field, path := "spec.relativeurl", s.Path()
+	if s.Prefix != "" {
+		field = "spec.prefix"
+	}
+	_, err := pattern.Compile(path, s.Prefix != "")
+	switch {
+	case path == "":
+		c.require(false, "spec", "needs a relativeurl or a prefix")
+	case err != nil:
+		c.require(false, field, "%q %v", path, err)
+	case slices.Contains([]string{"/", "/router-healthz", "/readyz", "/_version", "/auth/login", "/_kaon"}, path),
+		strings.HasPrefix(path, "/fission-function/"), strings.HasPrefix(path, "/_kaon/"):
+		c.require(false, field, "%q is the gateway's own path; pick another", path)
+	}
+	for _, method := range s.AllMethods() {
+		c.oneOf("spec.methods", method, httpMethods...)
+	}
+	c.require(httpguts.ValidHostHeader(s.Host), "spec.host", "%q is not a host, with or without a port", s.Host)
+	c.oneOf("spec.invocationMode", s.InvocationMode, "async")
+	c.functionRef("spec.functionref", &s.FunctionRef, RefByName, RefByWeights)
+	if s.CORS != nil {
+		c.cors(s.CORS)
+	}
+	return c.err()
+}
+
+func (c *checker) functionRef(field string, r *FunctionRef, types ...string) {
+	c.oneOf(field+".type", r.Type, types...)
+	if r.Type != RefByWeights {
+		c.name(field+".name", r.Name)
+		return
+	}
+	total := 0
+	for _, name := range r.Names() {
+		c.name(field+".functionweights", name)
+		c.count(field+".functionweights."+name, r.Weights[name])
+		total += r.Weights[name]
+	}
+	c.require(total != 0, field+".functionweights", "needs a function with a weight above 0")
+}
+
+func (c *checker) cors(cors *CORS) {
+	const field = "spec.corsConfig."
+	for _, origin := range cors.AllowOrigins {
+		u, err := url.Parse(origin)
+		c.require(origin == "*" || origin == "null" || err == nil && u.Host != "" && strings.EqualFold(origin, u.Scheme+"://"+u.Host),
+			field+"allowOrigins", "%q must be \"*\", or an origin with no path, such as https://example.com", origin)
+	}
+	c.require(!cors.AllowCredentials || !slices.Contains(cors.AllowOrigins, "*"), field+"allowCredentials", "cannot go with the origin \"*\"; list the origins")
+	for _, name := range slices.Concat(cors.AllowMethods, cors.AllowHeaders, cors.ExposeHeaders) {
+		c.require(httpguts.ValidHeaderFieldName(name), "spec.corsConfig", "%q is not the name of a method or a header", name)
+	}
+	age, err := time.ParseDuration(cors.MaxAge)
+	c.require(cors.MaxAge == "" || err == nil && age >= 0, field+"maxAge", "must be a duration such as 10m, not %q", cors.MaxAge)
+}
+
+// Warnings implements Object.
+func (t *HTTPTrigger) Warnings() []string {
+	var u unused
+	s := &t.Spec
+	const whyNoCluster = "there is no Kubernetes to make an Ingress in"
+	u.add(len(s.AllMethods()) == 0, "the route", "it has no methods, so it matches nothing")
+	u.add(s.Prefix != "" && s.RelativeURL != "", "spec.relativeurl", "the prefix wins")
+	u.add(s.KeepPrefix && s.Prefix == "", "spec.keepPrefix", "the route has no prefix")
+	u.add(s.InvocationMode != "", "spec.invocationMode", whyAbsent)
+	u.add(s.CreateIngress, "spec.createingress", whyNoCluster)
+	// Fission's CLI writes a host and a path here for every route, ingress or not.
+	u.add(s.IngressConfig.TLS != "" || len(s.IngressConfig.Annotations) > 0, "spec.ingressconfig", whyNoCluster)
+	u.add(s.RouteConfig != nil, "spec.routeConfig", whyNoCluster)
+	u.functionRef(&s.FunctionRef)
+	return u
+}
+
+func (u *unused) functionRef(r *FunctionRef) {
+	u.add(r.Alias != "" || r.Version != "", "spec.functionref.alias or version", "the function's current code is called")
+	u.add(r.Type != RefByWeights && len(r.Weights) > 0, "spec.functionref.functionweights", "the type is not function-weights")
+}
