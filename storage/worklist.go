@@ -13,13 +13,14 @@ type Worklist[K comparable] struct {
 	mu    sync.Mutex
 	order []K
 	has   map[K]bool
+	later map[K]bool
 	wake  chan struct{}
 }
 
 func (w *Worklist[K]) lock() {
 	w.mu.Lock()
 	if w.has == nil {
-		w.has, w.wake = map[K]bool{}, make(chan struct{}, 1)
+		w.has, w.later, w.wake = map[K]bool{}, map[K]bool{}, make(chan struct{}, 1)
 	}
 }
 
@@ -34,6 +35,22 @@ func (w *Worklist[K]) Add(key K) {
 	case w.wake <- struct{}{}:
 	default:
 	}
+}
+
+// AddAfter calls Add after a delay, unless such a call is already due.
+func (w *Worklist[K]) AddAfter(key K, delay time.Duration) {
+	w.lock()
+	defer w.mu.Unlock()
+	if w.later[key] {
+		return
+	}
+	w.later[key] = true
+	time.AfterFunc(delay, func() {
+		w.lock()
+		delete(w.later, key)
+		w.mu.Unlock()
+		w.Add(key)
+	})
 }
 
 func (w *Worklist[K]) take() (key K, ok bool) {
@@ -58,7 +75,7 @@ func (w *Worklist[K]) Run(ctx context.Context, log *slog.Logger, look func(conte
 			}
 		} else if err := look(ctx, key); err != nil && ctx.Err() == nil {
 			log.Warn("could not bring a resource up to date; trying again", "resource", key, "error", err)
-			time.AfterFunc(time.Second, func() { w.Add(key) })
+			w.AddAfter(key, time.Second)
 		}
 	}
 }

@@ -1,0 +1,83 @@
+package executor
+
+import (
+	"bufio"
+	"errors"
+	"net"
+	"syscall"
+	"time"
+)
+
+// MaxAnswerHead is the most bytes of status line and headers that a function may answer with.
+const MaxAnswerHead = 64 << 10
+
+// A connection that has been idle for longer may have been closed by its runtime.
+const trustIdleFor = 50 * time.Millisecond
+
+// Conn is an HTTP connection to an instance, kept from one call to the next.
+type Conn struct {
+	net.Conn
+	Reader *bufio.Reader
+
+	idleSince time.Time
+}
+
+// Conn returns the slot's connection, which is kept for a later call unless Hangup is called.
+func (s *Slot) Conn() (*Conn, error) {
+	if c := s.conn; c != nil && (s.began.Sub(c.idleSince) < trustIdleFor || c.open()) {
+		return c, nil
+	}
+	s.Hangup()
+	network, address := s.instance.Addr()
+	conn, err := net.DialTimeout(network, address, 5*time.Second)
+	if err != nil {
+		return nil, err
+	}
+	s.conn = &Conn{Conn: conn, Reader: bufio.NewReaderSize(conn, MaxAnswerHead), idleSince: s.began}
+	return s.conn, nil
+}
+
+// Hangup closes the slot's connection.
+func (s *Slot) Hangup() {
+	if s.conn != nil {
+		_ = s.conn.Close() // nothing is left to write
+		s.conn = nil
+	}
+}
+
+// open reports whether the other end has neither closed nor spoken unasked.
+func (c *Conn) open() bool {
+	raw, err := c.Conn.(syscall.Conn).SyscallConn()
+	if err != nil {
+		return false
+	}
+	var peekErr error
+	err = raw.Control(func(fd uintptr) {
+		_, _, peekErr = syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK|syscall.MSG_DONTWAIT)
+	})
+	return err == nil && errors.Is(peekErr, syscall.EAGAIN)
+}
+
+func (in *instance) takeConn() (c *Conn) {
+	if n := len(in.conns); n > 0 {
+		c, in.conns = in.conns[n-1], in.conns[:n-1]
+	}
+	return c
+}
+
+func (in *instance) keepConn(c *Conn, now time.Time) {
+	if c == nil {
+		return
+	}
+	c.idleSince = now
+	if in.conns = append(in.conns, c); in.state >= stopping {
+		in.closeConns()
+	}
+}
+
+func (in *instance) closeConns() {
+	for _, c := range in.conns {
+		_ = c.Close() // nothing is left to write
+	}
+	in.conns = nil
+}

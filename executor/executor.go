@@ -1,0 +1,163 @@
+// Package executor lends instances to the dispatcher. It keeps the warm pools,
+// specializes and scales instances, and tries each new revision before it serves.
+//
+// Start with executor.go and slot.go, then function.go for the life of an instance.
+package executor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+// Config holds what an Executor works with. Every field is required.
+type Config struct {
+	Backend   Backend
+	Store     storage.Store
+	Cache     *storage.Cache
+	Revisions Revisions
+	Log       *slog.Logger
+	// MaxInstances bounds all instances together, warm ones included.
+	MaxInstances int
+}
+
+// Executor runs for one term of the lease.
+type Executor struct {
+	Config
+	ready   chan struct{} // closed once the stored revisions are known
+	trials  chan struct{} // bounds the revisions being tried at once
+	reports storage.Worklist[subject]
+
+	// mu guards what follows, and every function, pool and instance.
+	mu        sync.Mutex
+	ctx       context.Context // of Run
+	work      sync.WaitGroup  // see spawn
+	functions map[resource.Key]*function
+	pools     map[resource.Key]*pool
+	instances map[*instance]struct{}
+	room      room
+}
+
+// New returns an Executor, which lends nothing until it runs.
+func New(cfg Config) *Executor {
+	return &Executor{
+		Config: cfg, ready: make(chan struct{}), trials: make(chan struct{}, 4),
+		functions: map[resource.Key]*function{}, pools: map[resource.Key]*pool{}, instances: map[*instance]struct{}{},
+	}
+}
+
+// Run keeps instances in line with the resources and the calls until ctx ends,
+// and then releases the back end. The cache must be synced.
+func (e *Executor) Run(ctx context.Context) error {
+	stored, err := e.Revisions.All(ctx)
+	if err != nil {
+		return fmt.Errorf("read the functions' revisions: %w", err)
+	}
+	running, err := e.Backend.Adopt(ctx)
+	if err != nil {
+		return fmt.Errorf("list running instances: %w", err)
+	}
+
+	e.mu.Lock()
+	e.ctx = ctx
+	unsubscribe := e.Cache.Subscribe(e.onChange)
+	e.restore(stored)
+	for _, found := range running {
+		e.adopt(found)
+	}
+	for key := range e.functions {
+		e.reconcile(key)
+	}
+	e.mu.Unlock()
+	for _, env := range e.Cache.List(resource.KindEnvironment) {
+		e.reports.Add(subject{kind: resource.KindEnvironment, key: resource.KeyOf(env)})
+	}
+	close(e.ready)
+
+	e.reports.Run(ctx, e.Log, e.report)
+
+	unsubscribe()
+	e.mu.Lock() // after this, spawn starts nothing
+	for _, f := range e.functions {
+		f.failWaiters(ErrStopping)
+	}
+	e.mu.Unlock()
+	e.work.Wait()
+	e.Backend.Release()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for in := range e.instances {
+		in.closeConns()
+	}
+	return nil
+}
+
+// restore creates each function with its last good revision.
+func (e *Executor) restore(stored map[string][]byte) {
+	for _, fn := range storage.AllCached[*resource.Function](e.Cache) {
+		f := e.addFunction(fn)
+		if text, ok := stored[f.uid]; ok {
+			rev := new(Revision)
+			if err := json.Unmarshal(text, rev); err != nil || rev.Function == nil || rev.Environment == nil {
+				e.Log.Warn("ignoring a damaged revision", "function", f.key, "error", err)
+			} else {
+				f.serving, f.limits = rev, rev.limits()
+			}
+			delete(stored, f.uid)
+		}
+	}
+	for uid := range stored {
+		e.reports.Add(subject{deletedUID: uid})
+	}
+}
+
+func (e *Executor) adopt(found Adopted) {
+	e.room.used++
+	in := e.track(found.Instance)
+	if f := e.functions[found.Function]; f != nil && f.serving != nil && f.serving.ID == found.Revision {
+		f.enlist(in, f.serving, found.Traits)
+	} else {
+		in.stop(0)
+	}
+}
+
+// spawn runs work in a goroutine that Run waits for. The caller holds mu.
+func (e *Executor) spawn(work func()) {
+	if !e.stopped() {
+		e.work.Go(work)
+	}
+}
+
+func (e *Executor) stopped() bool { return e.ctx.Err() != nil }
+
+// locked returns a function that runs do under mu, for timers.
+func (e *Executor) locked(do func()) func() {
+	return func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		if !e.stopped() {
+			do()
+		}
+	}
+}
+
+var (
+	// ErrNoFunction means that there is no function of that name.
+	ErrNoFunction = errors.New("no such function")
+	// ErrDeadline means that no instance was free in time.
+	ErrDeadline = errors.New("no instance was free before the deadline")
+	// ErrStopping means that this server is giving up the lease.
+	ErrStopping = errors.New("the executor is stopping")
+)
+
+// StartError means that a function has no instance, and none could be started.
+type StartError struct{ Err error }
+
+func (e *StartError) Error() string { return e.Err.Error() }
+func (e *StartError) Unwrap() error { return e.Err }

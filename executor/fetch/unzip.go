@@ -1,0 +1,106 @@
+package fetch
+
+import (
+	"archive/zip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+)
+
+// IsZip tells a zip by its content.
+func IsZip(r io.ReaderAt) bool {
+	var magic [4]byte
+	_, err := r.ReadAt(magic[:], 0)
+	return err == nil && (string(magic[:]) == "PK\x03\x04" || string(magic[:]) == "PK\x05\x06")
+}
+
+// unzip unpacks into a new folder, with execute bits kept. Nothing, links
+// included, may lead out of that folder.
+func unzip(ctx context.Context, r io.ReaderAt, size int64, dir string, limits Limits) error {
+	archive, err := zip.NewReader(r, size)
+	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
+		return fmt.Errorf("it is damaged or cut short: %w", err)
+	}
+	if len(archive.File) > limits.Files {
+		return fmt.Errorf("it has %d files, over the limit of %d (--max-archive-files)", len(archive.File), limits.Files)
+	}
+	// The zip reader fails on an entry that is larger than it claims.
+	left := uint64(limits.Unpacked)
+	for _, file := range archive.File {
+		if file.UncompressedSize64 > left {
+			return fmt.Errorf("unpacked, it is over the limit of %s (--max-unpacked-size)", humanize.IBytes(uint64(limits.Unpacked)))
+		}
+		left -= file.UncompressedSize64
+	}
+
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	var links []string
+	for _, file := range archive.File {
+		slashed := strings.ReplaceAll(file.Name, `\`, "/") // as some Windows tools write them
+		name := path.Clean(slashed)
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case name == "." || strings.HasPrefix(name+"/", "__MACOSX/"):
+		case !filepath.IsLocal(name):
+			return fmt.Errorf("entry %q leads outside the archive", file.Name)
+		case strings.HasSuffix(slashed, "/") || file.Mode().IsDir():
+			err = root.MkdirAll(name, 0o755)
+		default:
+			if err = extract(root, name, file); file.Mode()&fs.ModeSymlink != 0 {
+				links = append(links, name)
+			}
+		}
+		if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
+			return fmt.Errorf("entry %q: %w", file.Name, err)
+		}
+	}
+	for _, name := range links {
+		if _, err := root.Stat(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("link %q leads outside the archive, or in a circle", name)
+		}
+	}
+	return nil
+}
+
+func extract(root *os.Root, name string, file *zip.File) error {
+	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
+		return err
+	}
+	content, err := file.Open()
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	if file.Mode()&fs.ModeSymlink != 0 {
+		target, err := io.ReadAll(io.LimitReader(content, 4096))
+		if err != nil {
+			return err
+		}
+		if path.IsAbs(string(target)) || !filepath.IsLocal(path.Join(path.Dir(name), string(target))) {
+			return errors.New("it is a link that leads outside the archive")
+		}
+		return root.Symlink(string(target), name)
+	}
+	out, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, file.Mode().Perm()&0o755|0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(out, content)
+	return errors.Join(err, out.Close())
+}

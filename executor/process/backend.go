@@ -1,0 +1,124 @@
+// Package process runs instances as processes of this machine.
+//
+// Start with backend.go, then instance.go. guardian.go is why none outlives the server.
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kaon-faas/kaon/executor"
+	"github.com/kaon-faas/kaon/executor/fetch"
+	"github.com/kaon-faas/kaon/executor/runtimes"
+	"github.com/kaon-faas/kaon/logging"
+	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+// Config holds what a Backend works with. Every field is required.
+type Config struct {
+	// Dir is an absolute path for files that last no longer than the server. Open empties it.
+	Dir      string
+	Runtimes runtimes.Config
+	Archives storage.Archives
+	Limits   fetch.Limits
+	// Variables returns the whole environment that an instance in the
+	// namespace starts from. Nothing of the server's own is added to it.
+	Variables func(namespace string) []string
+	Output    *logging.Collector
+	Log       *slog.Logger
+}
+
+// Backend implements executor.Backend.
+type Backend struct {
+	cfg      Config
+	runtimes *runtimes.Set
+	code     *fetch.Cache
+	guardian *guardian
+	sockets  string
+
+	mu        sync.Mutex
+	instances map[*instance]struct{}
+}
+
+// maxSocketDir leaves room for a socket's name within the 104 bytes that every system allows a path.
+const maxSocketDir = 80
+
+// Open prepares the folders, and starts the guardian.
+func Open(cfg Config) (_ *Backend, err error) {
+	b := &Backend{cfg: cfg, instances: map[*instance]struct{}{}, sockets: filepath.Join(cfg.Dir, "sockets")}
+	err = fetch.RemoveAll(cfg.Dir)
+	for _, dir := range []string{"code", "instances", "sockets"} {
+		err = errors.Join(err, os.MkdirAll(filepath.Join(cfg.Dir, dir), 0o700))
+	}
+	// Node decides how to read a file by the nearest package.json, which must not be a stranger's.
+	if err = errors.Join(err, os.WriteFile(filepath.Join(cfg.Dir, "package.json"), []byte("{}\n"), 0o600)); err != nil {
+		return nil, fmt.Errorf("prepare %s: %w", cfg.Dir, err)
+	}
+	b.code = fetch.NewCache(filepath.Join(cfg.Dir, "code"), cfg.Archives, cfg.Limits)
+	if b.runtimes, err = runtimes.Unpack(filepath.Join(cfg.Dir, "runtimes"), cfg.Runtimes); err != nil {
+		return nil, err
+	}
+	temporary := ""
+	if len(b.sockets) > maxSocketDir {
+		parent := os.TempDir()
+		if len(parent) > maxSocketDir-20 {
+			parent = "/tmp"
+		}
+		if temporary, err = os.MkdirTemp(parent, "kaon-"); err != nil {
+			return nil, err
+		}
+		b.sockets = temporary
+	}
+	if b.guardian, err = startGuardian(temporary, cfg.Log); err != nil {
+		return nil, errors.Join(err, os.RemoveAll(temporary))
+	}
+	b.runtimes.Run = b.guardian.run
+	return b, nil
+}
+
+// Close stops every instance and removes the folders.
+func (b *Backend) Close() error {
+	b.Release()
+	b.guardian.stop()
+	return fetch.RemoveAll(b.cfg.Dir)
+}
+
+// Check implements executor.Backend.
+func (b *Backend) Check(ctx context.Context, env *resource.Environment) error {
+	_, err := b.runtimes.Command(ctx, &env.Spec.Runtime)
+	return err
+}
+
+// Adopt implements executor.Backend. No process outlives its term.
+func (*Backend) Adopt(context.Context) ([]executor.Adopted, error) { return nil, nil }
+
+// Forget implements executor.Backend.
+func (b *Backend) Forget(rev *executor.Revision) { b.releaseCode(rev.ID) }
+
+func (b *Backend) releaseCode(owner string) {
+	if err := b.code.Release(owner); err != nil {
+		b.cfg.Log.Warn("could not remove unused code", "error", err)
+	}
+}
+
+// Release implements executor.Backend.
+func (b *Backend) Release() {
+	b.mu.Lock()
+	instances := slices.Collect(maps.Keys(b.instances))
+	b.mu.Unlock()
+	for _, in := range instances {
+		in.Stop(2 * time.Second)
+	}
+	for _, in := range instances {
+		<-in.Done()
+	}
+}

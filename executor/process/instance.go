@@ -1,0 +1,230 @@
+package process
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/kaon-faas/kaon/executor"
+	"github.com/kaon-faas/kaon/executor/fetch"
+	"github.com/kaon-faas/kaon/logging"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+// instance is a runtime's process, in a process group and a folder of its own.
+type instance struct {
+	backend     *Backend
+	name        string
+	dir, socket string
+	cmd         *exec.Cmd
+	source      atomic.Pointer[logging.Source]
+	lastWords   tail
+	done        chan struct{}
+
+	mu     sync.Mutex
+	exit   error // why it ended; nil while it runs
+	killer []*time.Timer
+}
+
+// Start implements executor.Backend.
+func (b *Backend) Start(ctx context.Context, env *resource.Environment) (executor.Instance, error) {
+	cmd, err := b.runtimes.Command(ctx, &env.Spec.Runtime)
+	if err != nil {
+		return nil, err
+	}
+	id := strings.ToLower(rand.Text()[:8])
+	in := &instance{backend: b, name: env.Name + "-" + id, socket: filepath.Join(b.sockets, id), cmd: cmd, done: make(chan struct{})}
+	in.dir = filepath.Join(b.cfg.Dir, "instances", in.name)
+	in.source.Store(&logging.Source{Instance: in.name})
+
+	cmd.Dir = in.dir
+	cmd.Env = append(cmd.Env, b.cfg.Variables(env.Namespace)...)
+	cmd.Env = append(cmd.Env, "HOME="+in.dir, "TMPDIR="+in.dir)
+	for _, v := range env.Spec.Runtime.Variables() {
+		if v.ValueFrom == nil {
+			cmd.Env = append(cmd.Env, v.Name+"="+v.Value)
+		}
+	}
+	cmd.Env = append(cmd.Env, "KAON_LISTEN_FD=3", "USERFUNCVOL="+in.dir,
+		"KAON_SECRETS_DIR="+filepath.Join(in.dir, "secrets"), "KAON_CONFIGS_DIR="+filepath.Join(in.dir, "configs"))
+
+	if err := in.launch(); err != nil {
+		in.removeFiles()
+		return nil, fmt.Errorf("start an instance of environment %q: %w", env.Name, err)
+	}
+	if err := executor.Ping(ctx, in); err != nil {
+		err = in.explain(ctx, "the runtime exited as it started", err)
+		in.Stop(0)
+		<-in.done
+		return nil, err
+	}
+	return in, nil
+}
+
+// launch hands the process a socket that is already listening, so a connection
+// waits for the runtime rather than failing, and no port can be taken by another.
+func (in *instance) launch() error {
+	for _, dir := range []string{"secrets", "configs"} {
+		if err := os.MkdirAll(filepath.Join(in.dir, dir), 0o700); err != nil {
+			return err
+		}
+	}
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: in.socket, Net: "unix"})
+	if err != nil {
+		return err
+	}
+	listener.SetUnlinkOnClose(false)
+	defer listener.Close()
+	socket, err := listener.File()
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
+	stdout, stdoutEnd, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer stdoutEnd.Close()
+	stderr, stderrEnd, err := os.Pipe()
+	if err != nil {
+		return errors.Join(err, stdout.Close())
+	}
+	defer stderrEnd.Close()
+
+	b := in.backend
+	in.cmd.ExtraFiles, in.cmd.Stdout, in.cmd.Stderr = []*os.File{socket}, stdoutEnd, stderrEnd
+	if err := b.guardian.start(in.cmd); err != nil {
+		return errors.Join(err, stdout.Close(), stderr.Close())
+	}
+	b.mu.Lock()
+	b.instances[in] = struct{}{}
+	b.mu.Unlock()
+	go in.supervise(stdout, stderr)
+	return nil
+}
+
+func (in *instance) supervise(stdout, stderr *os.File) {
+	b := in.backend
+	source := func() logging.Source { return *in.source.Load() }
+	var following sync.WaitGroup
+	following.Go(func() { b.cfg.Output.Follow(stdout, "stdout", source) })
+	following.Go(func() { b.cfg.Output.Follow(in.lastWords.of(stderr), "stderr", source) })
+
+	exit := cmp.Or(b.guardian.wait(in.cmd), errors.New("exit status 0"))
+	in.mu.Lock()
+	in.exit = exit
+	for _, timer := range in.killer {
+		timer.Stop()
+	}
+	in.mu.Unlock()
+
+	// A process that left the group may hold the pipes open for ever.
+	for _, pipe := range []*os.File{stdout, stderr} {
+		defer pipe.Close()
+		_ = pipe.SetReadDeadline(time.Now().Add(500 * time.Millisecond)) // pipes always take deadlines
+	}
+	following.Wait()
+	in.removeFiles()
+	b.mu.Lock()
+	delete(b.instances, in)
+	b.mu.Unlock()
+	close(in.done)
+}
+
+func (in *instance) removeFiles() {
+	in.backend.releaseCode(in.name)
+	if err := errors.Join(os.RemoveAll(in.socket), fetch.RemoveAll(in.dir)); err != nil {
+		in.backend.cfg.Log.Warn("could not remove an instance's files", "instance", in.name, "error", err)
+	}
+}
+
+func (in *instance) Name() string                    { return in.name }
+func (in *instance) Addr() (network, address string) { return "unix", in.socket }
+func (in *instance) Done() <-chan struct{}           { return in.done }
+
+func (in *instance) Stop(grace time.Duration) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.exit != nil {
+		return
+	}
+	in.signal(syscall.SIGTERM)
+	in.killer = append(in.killer, time.AfterFunc(grace, func() {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		if in.exit == nil {
+			in.signal(syscall.SIGKILL)
+		}
+	}))
+}
+
+func (in *instance) signal(signal syscall.Signal) {
+	_ = syscall.Kill(-in.cmd.Process.Pid, signal) // fails only if it has just exited
+}
+
+func (in *instance) Specialize(ctx context.Context, rev *executor.Revision) (executor.Traits, error) {
+	b, env := in.backend, &rev.Environment.Spec
+	in.source.Store(&logging.Source{Function: resource.KeyOf(rev.Function), Instance: in.name})
+
+	code := fetch.Code{Archive: rev.Archive, Filename: cmp.Or(rev.Filename, rev.Function.Name), KeepPacked: env.KeepArchive}
+	path, err := b.code.Fetch(ctx, code, rev.ID, in.name)
+	select {
+	case <-in.done: // too late for removeFiles to have released the code
+		b.releaseCode(in.name)
+		return executor.Traits{}, executor.ErrUnreachable
+	default:
+	}
+	if err == nil && env.Version == 1 {
+		err = os.Symlink(path, filepath.Join(in.dir, "user"))
+	}
+	if err != nil {
+		return executor.Traits{}, err
+	}
+
+	settings := executor.SettingsOf(rev)
+	var missing error
+	if env.Runtime.Language() == resource.Python {
+		settings.Libraries, missing = b.runtimes.PythonLibraries(ctx, path)
+	}
+	traits, err := executor.Specialize(ctx, in, rev, path, settings)
+	var refusal executor.LoadError
+	switch {
+	case err == nil && missing != nil:
+		b.cfg.Log.Warn("a function may need a library that is missing", "function", resource.KeyOf(rev.Function), "error", missing)
+	case errors.As(err, &refusal):
+		// Authors know their files by the names that they gave them.
+		text := strings.NewReplacer(path+"/", "", filepath.Dir(path)+"/", "").Replace(string(refusal))
+		if missing != nil && strings.Contains(text, "ModuleNotFoundError") {
+			text += "; " + missing.Error()
+		}
+		err = executor.LoadError(text)
+	case err != nil && !errors.Is(err, executor.ErrUnreachable):
+		err = in.explain(ctx, "the instance exited while loading the function", err)
+	}
+	return traits, err
+}
+
+// explain replaces the error of a broken connection with why the process ended, if it has.
+func (in *instance) explain(ctx context.Context, what string, err error) error {
+	select {
+	case <-in.done:
+		if words := in.lastWords.String(); words != "" {
+			return fmt.Errorf("%s (%w): %s", what, in.exit, words)
+		}
+		return fmt.Errorf("%s (%w)", what, in.exit)
+	case <-ctx.Done():
+	case <-time.After(time.Second):
+	}
+	return err
+}

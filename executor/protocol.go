@@ -1,0 +1,115 @@
+package executor
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// SpecializeRequest is the body of POST /v2/specialize, in Fission's spelling.
+type SpecializeRequest struct {
+	FilePath string `json:"filepath"`
+	// FunctionName is the entry point.
+	FunctionName     string            `json:"functionName"`
+	URL              string            `json:"url"`
+	EnvVersion       int               `json:"envVersion"`
+	FunctionMetadata metav1.ObjectMeta `json:"FunctionMetadata"`
+	Settings         *Settings         `json:"kaon,omitempty"`
+}
+
+// Settings is what Kaon's own runtimes are told besides. They take it in the
+// body of protocol v1's POST /specialize too.
+type Settings struct {
+	// Env is set before the code is loaded.
+	Env map[string]string `json:"env"`
+	// Concurrent says that the function asked for several calls at once.
+	Concurrent bool `json:"concurrent"`
+	// Streaming says that nothing should be buffered that can be passed on.
+	Streaming bool `json:"streaming"`
+	// Libraries are folders to import from, after the machine's own.
+	Libraries []string `json:"libraries,omitempty"`
+}
+
+// SettingsOf returns the settings that follow from a revision alone.
+func SettingsOf(rev *Revision) *Settings {
+	spec := &rev.Function.Spec
+	s := &Settings{Env: map[string]string{}, Concurrent: rev.limits().slots > 1, Streaming: spec.Streaming != nil}
+	for _, v := range spec.Env {
+		if v.ValueFrom == nil {
+			s.Env[v.Name] = v.Value
+		}
+	}
+	return s
+}
+
+// LoadError is a runtime's refusal to load a function, in the runtime's words.
+type LoadError string
+
+func (e LoadError) Error() string { return string(e) }
+
+// Specialize tells a runtime to load the code at path, by the protocol of the
+// revision's environment. settings is nil for a runtime that is not Kaon's.
+func Specialize(ctx context.Context, in Instance, rev *Revision, path string, settings *Settings) (Traits, error) {
+	var message any = SpecializeRequest{
+		FilePath: path, FunctionName: rev.Function.Spec.Package.FunctionName, EnvVersion: rev.Environment.Spec.Version,
+		FunctionMetadata: rev.Function.ObjectMeta, Settings: settings,
+	}
+	target, contentType := "/v2/specialize", "application/json"
+	if rev.Environment.Spec.Version == 1 {
+		target, contentType, message = "/specialize", "text/plain", map[string]*Settings{"kaon": settings}
+	}
+	body, err := json.Marshal(message)
+	if err != nil {
+		return Traits{}, err
+	} else if rev.Environment.Spec.Version == 1 && settings == nil {
+		body = nil
+	}
+	response, text, err := request(ctx, in, http.MethodPost, target, contentType, body)
+	if err != nil {
+		return Traits{}, err
+	}
+	if response.StatusCode >= http.StatusMultipleChoices {
+		if text == "" {
+			text = "the runtime answered " + response.Status
+		}
+		return Traits{}, LoadError(text)
+	}
+	return Traits{Serial: response.Header.Get("Kaon-Serial") == "true"}, nil
+}
+
+// Ping blocks until an unspecialized runtime answers, with any status.
+func Ping(ctx context.Context, in Instance) error {
+	_, _, err := request(ctx, in, http.MethodGet, "/healthz", "text/plain", nil)
+	return err
+}
+
+func request(ctx context.Context, in Instance, method, target, contentType string, body []byte) (*http.Response, string, error) {
+	r, err := http.NewRequestWithContext(ctx, method, "http://localhost"+target, bytes.NewReader(body))
+	if err != nil {
+		return nil, "", err
+	}
+	r.Header.Set("Content-Type", contentType)
+	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		network, address := in.Addr()
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		if err != nil {
+			return nil, errors.Join(ErrUnreachable, err)
+		}
+		return conn, nil
+	}}
+	response, err := transport.RoundTrip(r)
+	if err != nil {
+		return nil, "", fmt.Errorf("%s %s: %w", method, target, err)
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(io.LimitReader(response.Body, 16<<10))
+	return response, strings.TrimSpace(string(text)), err
+}

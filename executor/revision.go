@@ -1,0 +1,117 @@
+package executor
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+// A Revision is everything needed to run one version of a function, frozen. The
+// last one that loaded is stored as JSON, so it serves whatever becomes of the
+// resources that it was made from.
+type Revision struct {
+	// ID is equal for revisions whose instances are interchangeable.
+	ID          string                `json:"id"`
+	Function    *resource.Function    `json:"function"`
+	Environment *resource.Environment `json:"environment"`
+	Archive     resource.Archive      `json:"archive"`
+	// Filename is what the author called a single file, if that is known.
+	Filename string `json:"filename,omitempty"`
+}
+
+// Revisions keeps each function's last good revision, under the function's UID.
+type Revisions interface {
+	All(ctx context.Context) (map[string][]byte, error)
+	Put(ctx context.Context, key string, value []byte) error
+	Delete(ctx context.Context, key string) error
+}
+
+// newRevision returns the revision of these resources, or why there is none.
+// pkg and env may be nil.
+func newRevision(fn *resource.Function, pkg *resource.Package, env *resource.Environment) (*Revision, storage.Verdict) {
+	refuse := func(reason, format string, args ...any) (*Revision, storage.Verdict) {
+		return nil, storage.Verdict{Reason: reason, Message: fmt.Sprintf(format, args...)}
+	}
+	switch err := fn.Validate(); {
+	case err != nil:
+		return refuse("Invalid", "%v", err)
+	case fn.Spec.InvokeStrategy.ExecutionStrategy.ExecutorType == resource.ExecutorContainer:
+		return refuse("Unsupported", "a container function cannot run as a process; use the poolmgr or newdeploy executor")
+	case env == nil:
+		return refuse("EnvironmentMissing", "there is no environment %q; create it with \"kaon env create\"", fn.Spec.Environment.Name)
+	case env.Validate() != nil:
+		return refuse("EnvironmentInvalid", "%v", env.Validate())
+	case pkg == nil:
+		return refuse(reasonPackage, "there is no package %q", fn.PackageKey().Name)
+	case pkg.Validate() != nil:
+		return refuse(reasonPackage, "%v", pkg.Validate())
+	case pkg.Unrunnable() != "":
+		return refuse(reasonPackage, "package %q cannot run: %s", pkg.Name, pkg.Unrunnable())
+	}
+
+	frozenFn, frozenEnv := *fn, *env
+	frozenFn.Status, frozenEnv.Status = resource.FunctionStatus{}, resource.Status{}
+	frozenFn.Spec.Package.PackageRef.ResourceVersion = ""
+	rev := &Revision{Function: &frozenFn, Environment: &frozenEnv, Archive: pkg.Spec.Deployment, Filename: pkg.Annotations[resource.AnnotationFilename]}
+	rev.ID = digest(fn.UID, frozenFn.Spec, rev.Archive, runtimeID(env), env.Spec.Version, env.Spec.KeepArchive, env.Spec.TerminationGracePeriod)
+	return rev, storage.Verdict{OK: true, Reason: "Loaded"}
+}
+
+const reasonPackage = "PackageNotReady"
+
+// runtimeID is equal for environments whose unspecialized instances are interchangeable.
+func runtimeID(env *resource.Environment) string {
+	return digest(env.Namespace, env.Spec.Runtime, env.Spec.Resources, env.Spec.ImagePullSecret)
+}
+
+func digest(parts ...any) string {
+	text, _ := json.Marshal(parts) // resources always marshal
+	return storage.Sum(text)[:24]
+}
+
+func (r *Revision) is(other *Revision) bool { return r != nil && other != nil && r.ID == other.ID }
+
+// limits are the bounds that a revision puts on its instances.
+type limits struct {
+	min, max int // instances; min are started without demand
+	keep     int // instances that are never reaped
+	slots    int // calls in one instance
+	// elastic instances take more than slots calls once no more can be added.
+	elastic bool
+	once    bool
+
+	idle, specialize, grace time.Duration
+}
+
+// elasticSlots stands in for Fission's unlimited, so that overload still queues on the bus.
+const elasticSlots = 256
+
+func (r *Revision) limits() limits {
+	spec := &r.Function.Spec
+	strategy := &spec.InvokeStrategy.ExecutionStrategy
+	l := limits{
+		max: spec.Concurrency, keep: spec.RetainPods, slots: spec.RequestsPerPod, once: spec.OnceOnly,
+		idle:       time.Duration(spec.IdleTimeout) * time.Second,
+		specialize: time.Duration(strategy.SpecializationTimeout) * time.Second,
+		grace:      gracePeriod(r.Environment),
+	}
+	if strategy.ExecutorType == resource.ExecutorNewDeploy {
+		l.min, l.max, l.elastic = strategy.MinScale, strategy.MaxScale, true
+		l.keep = max(l.keep, l.min)
+	}
+	if l.once {
+		l.slots, l.elastic = 1, false
+	}
+	return l
+}
+
+func gracePeriod(env *resource.Environment) time.Duration {
+	if env.Spec.TerminationGracePeriod == 0 {
+		return 90 * time.Second
+	}
+	return time.Duration(env.Spec.TerminationGracePeriod) * time.Second
+}

@@ -1,0 +1,185 @@
+// Package binary is the runtime of shell scripts and other executables. Each
+// call starts the program, with the body on its stdin, and answers with its stdout.
+package binary
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/kaon-faas/kaon/executor"
+)
+
+// maxHeldOutput is how much output is held back so that the exit code can still choose the status.
+const maxHeldOutput = 8 << 20
+
+// Serve is the whole life of an instance's process.
+func Serve() error {
+	listener, err := listen()
+	if err != nil {
+		return err
+	}
+	return (&http.Server{Handler: new(runtime), DisableGeneralOptionsHandler: true}).Serve(listener)
+}
+
+func listen() (net.Listener, error) {
+	fd, err := strconv.Atoi(os.Getenv("KAON_LISTEN_FD"))
+	if err != nil {
+		return net.Listen("tcp", ":"+cmp.Or(os.Getenv("RUNTIME_PORT"), "8888"))
+	}
+	inherited := os.NewFile(uintptr(fd), "listener")
+	defer inherited.Close() // or the programs would inherit it in turn
+	listener, err := net.FileListener(inherited)
+	return listener, errors.Join(err, os.Unsetenv("KAON_LISTEN_FD"))
+}
+
+type runtime struct {
+	loading sync.Mutex
+	program atomic.Pointer[program]
+}
+
+func (rt *runtime) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if p := rt.program.Load(); p != nil {
+		p.call(w, r)
+		return
+	}
+	switch r.URL.Path {
+	case "/healthz":
+	case "/specialize", "/v2/specialize":
+		if err := rt.specialize(r); err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+		}
+	default:
+		http.Error(w, "no function has been loaded", http.StatusBadRequest)
+	}
+}
+
+func (rt *runtime) specialize(r *http.Request) error {
+	rt.loading.Lock()
+	defer rt.loading.Unlock()
+	request := executor.SpecializeRequest{FilePath: filepath.Join(cmp.Or(os.Getenv("USERFUNCVOL"), "/userfunc"), "user"), Settings: new(executor.Settings)}
+	if err := json.NewDecoder(r.Body).Decode(&request); err != nil && !errors.Is(err, io.EOF) {
+		return fmt.Errorf("malformed specialize request: %w", err)
+	}
+	p, err := load(request)
+	if err == nil {
+		rt.program.CompareAndSwap(nil, p)
+	}
+	return err
+}
+
+func (p *program) call(w http.ResponseWriter, r *http.Request) {
+	control := http.NewResponseController(w)
+	_ = control.EnableFullDuplex() // always possible on HTTP/1
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+
+	out := &output{w: w, control: control, streaming: p.streaming}
+	cmd := exec.CommandContext(ctx, p.command[0], p.command[1:]...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(requestVariables(r), p.variables...), out, os.Stderr
+	cmd.WaitDelay = 100 * time.Millisecond // for background jobs that keep stdout open
+	stdin, err := cmd.StdinPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err == nil {
+		fed := make(chan struct{})
+		go func() { defer close(fed); feed(stdin, r.Body, cmd.Process) }()
+		defer func() { _ = control.Flush(); <-fed }()
+		if err = cmd.Wait(); errors.Is(err, exec.ErrWaitDelay) {
+			err = nil
+		}
+	}
+	out.finish(err)
+}
+
+// feed kills the program if the body breaks off, which it would otherwise take for a whole one.
+func feed(stdin io.WriteCloser, body io.Reader, process *os.Process) {
+	defer stdin.Close()
+	if _, err := io.Copy(ignoreErrors{stdin}, body); err != nil {
+		_ = process.Kill() // fails only if it has exited
+	}
+}
+
+// ignoreErrors lets a program exit without reading its input.
+type ignoreErrors struct{ io.Writer }
+
+func (w ignoreErrors) Write(p []byte) (int, error) {
+	_, _ = w.Writer.Write(p)
+	return len(p), nil
+}
+
+func requestVariables(r *http.Request) []string {
+	variables := []string{
+		"REQUEST_METHOD=" + r.Method, "REQUEST_URI=" + r.RequestURI, "QUERY_STRING=" + r.URL.RawQuery,
+		"CONTENT_LENGTH=" + strconv.FormatInt(r.ContentLength, 10), "CONTENT_TYPE=" + r.Header.Get("Content-Type"),
+	}
+	for name, values := range r.Header {
+		// As HTTP_PROXY, this header would send the program's own requests wherever the caller liked.
+		if name == "Proxy" {
+			continue
+		}
+		// Fission keeps the hyphens, but a shell can only read a name without them.
+		// A header that has underscores must not pass for one of those.
+		hyphenated := strings.ReplaceAll(name, "_", "-")
+		if hyphenated != name && (r.Header.Get(hyphenated) != "" || strings.HasPrefix(strings.ToLower(hyphenated), "x-fission-")) {
+			continue
+		}
+		name = "HTTP_" + strings.ToUpper(name)
+		variables = append(variables, name+"="+values[0], strings.ReplaceAll(name, "-", "_")+"="+values[0])
+	}
+	return variables
+}
+
+// output holds a program's stdout back until it exits, unless there is too
+// much or the function streams. From then on a failure can only cut the answer short.
+type output struct {
+	w         http.ResponseWriter
+	control   *http.ResponseController
+	streaming bool
+	held      bytes.Buffer
+	begun     bool
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	if o.held.Write(p); !o.begun && !o.streaming && o.held.Len() <= maxHeldOutput {
+		return len(p), nil
+	}
+	o.begun = true
+	if _, err := o.held.WriteTo(o.w); err != nil {
+		return 0, err
+	}
+	return len(p), o.control.Flush()
+}
+
+func (o *output) finish(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "the function failed:", err)
+		if o.begun {
+			panic(http.ErrAbortHandler)
+		}
+		o.held.Reset()
+		fmt.Fprintln(&o.held, "the function failed:", err)
+	}
+	if !o.begun {
+		o.w.Header().Set("Content-Length", strconv.Itoa(o.held.Len()))
+		if err != nil {
+			o.w.WriteHeader(http.StatusInternalServerError)
+		}
+		_, _ = o.held.WriteTo(o.w) // fails only if the dispatcher has given up
+	}
+}

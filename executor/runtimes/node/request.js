@@ -1,0 +1,124 @@
+// The part of Express's request that functions use.
+"use strict";
+
+const { IncomingMessage } = require("node:http");
+const querystring = require("node:querystring");
+const { mediaType } = require("./media.js");
+
+/**
+ * @param {string} pattern a media type that may have wildcards, an extension, or "+suffix"
+ * @param {string} type
+ * @returns {boolean}
+ */
+function matches(pattern, type) {
+  if (pattern.startsWith("+")) {
+    return type.endsWith(pattern);
+  }
+  const [wanted, actual] = [mediaType(pattern).split("/"), type.split("/")];
+  return wanted.every((part, i) => part === "*" || part === actual[i] || (part.startsWith("*+") && actual[i]?.endsWith(part.slice(1))));
+}
+
+class Request extends IncomingMessage {
+  /** @type {unknown} */
+  body;
+  /** @type {Buffer | undefined} the body's bytes as they were sent */
+  rawBody;
+  /** @type {import("./response.js").Response | undefined} */
+  res;
+  /** @type {Record<string, string>} path variables come as headers */
+  params = {};
+  baseUrl = "";
+  protocol = "http";
+  secure = false;
+  /** @type {querystring.ParsedUrlQuery | undefined} */
+  #query;
+
+  /** @returns {string} */
+  get originalUrl() {
+    return this.url ?? "/";
+  }
+
+  /** @returns {string} */
+  get path() {
+    return this.originalUrl.split("?", 1)[0];
+  }
+
+  /** @returns {querystring.ParsedUrlQuery} */
+  get query() {
+    return (this.#query ??= querystring.parse(this.originalUrl.slice(this.path.length + 1)));
+  }
+
+  /** @param {querystring.ParsedUrlQuery} query */
+  set query(query) {
+    this.#query = query;
+  }
+
+  /** @returns {string | undefined} */
+  get host() {
+    return this.headers.host;
+  }
+
+  /** @returns {string | undefined} */
+  get hostname() {
+    return this.host?.replace(/:\d+$/, "");
+  }
+
+  /** @returns {string | undefined} the address that the gateway saw */
+  get ip() {
+    return String(this.headers["x-forwarded-for"] ?? "").split(",").at(-1)?.trim() || this.socket.remoteAddress;
+  }
+
+  /** @returns {boolean} */
+  get xhr() {
+    return String(this.headers["x-requested-with"]).toLowerCase() === "xmlhttprequest";
+  }
+
+  /**
+   * @param {string} name
+   * @returns {string | string[] | undefined}
+   */
+  get(name) {
+    const lower = name.toLowerCase();
+    return this.headers[lower === "referrer" ? "referer" : lower];
+  }
+
+  /**
+   * @param {string} name
+   * @returns {string | string[] | undefined}
+   */
+  header(name) {
+    return this.get(name);
+  }
+
+  /**
+   * @param {...(string | string[])} patterns
+   * @returns {string | false | null} the pattern that the content type matches; null if there is no body
+   */
+  is(...patterns) {
+    if (!this.headers["transfer-encoding"] && this.headers["content-length"] === undefined) {
+      return null;
+    }
+    const type = (this.headers["content-type"] ?? "").split(";", 1)[0].trim().toLowerCase();
+    const found = type && patterns.flat().find((pattern) => matches(pattern, type));
+    return found ? (/[*+]/.test(found) ? type : found) : false;
+  }
+
+  /**
+   * @param {...(string | string[])} offers
+   * @returns {string | string[] | false} the offer that the caller prefers; with none, what it accepts
+   */
+  accepts(...offers) {
+    const accepted = (this.headers.accept || "*/*")
+      .split(",")
+      .map((item) => ({ type: item.split(";", 1)[0].trim(), quality: Number(/;\s*q=([\d.]+)/.exec(item)?.[1] ?? 1) }))
+      .filter(({ quality }) => quality > 0)
+      .sort((a, b) => b.quality - a.quality)
+      .map(({ type }) => type);
+    if (offers.length === 0) {
+      return accepted;
+    }
+    return accepted.map((type) => offers.flat().find((offer) => matches(type, mediaType(offer)))).find(Boolean) ?? false;
+  }
+}
+
+module.exports = { Request };

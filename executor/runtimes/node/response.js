@@ -1,0 +1,226 @@
+// The part of Express's response that functions use.
+"use strict";
+
+const fs = require("node:fs");
+const { ServerResponse, STATUS_CODES } = require("node:http");
+const path = require("node:path");
+const { Readable } = require("node:stream");
+const { mediaType } = require("./media.js");
+
+/**
+ * @typedef {object} CookieOptions
+ * @property {number} [maxAge] in milliseconds
+ * @property {Date} [expires]
+ * @property {string} [path]
+ * @property {string} [domain]
+ * @property {boolean} [httpOnly]
+ * @property {boolean} [secure]
+ * @property {boolean | string} [sameSite]
+ */
+
+class Response extends ServerResponse {
+  /** @type {Record<string, unknown>} */
+  locals = {};
+
+  /** @param {number} code */
+  status(code) {
+    const number = Number(code);
+    if (!Number.isInteger(number) || number < 200 || number > 999) {
+      throw new RangeError(`the status must be a whole number from 200 to 999, not ${JSON.stringify(code)}`);
+    }
+    this.statusCode = number;
+    return this;
+  }
+
+  /**
+   * @param {string | Record<string, any>} name
+   * @param {any} [value]
+   */
+  set(name, value) {
+    if (typeof name !== "string") {
+      for (const key of Object.keys(name)) {
+        this.set(key, name[key]);
+      }
+    } else if (name.toLowerCase() === "content-type") {
+      const type = mediaType(String(value));
+      this.setHeader(name, /^(text\/|application\/(json|javascript)\b)(?!.*charset)/i.test(type) ? `${type}; charset=utf-8` : type);
+    } else {
+      this.setHeader(name, Array.isArray(value) ? value.map(String) : String(value));
+    }
+    return this;
+  }
+
+  /**
+   * @param {string | Record<string, any>} name
+   * @param {any} [value]
+   */
+  header(name, value) {
+    return this.set(name, value);
+  }
+
+  /** @param {string} name */
+  get(name) {
+    return this.getHeader(name);
+  }
+
+  /**
+   * @param {string} name
+   * @param {string | string[]} value
+   */
+  append(name, value) {
+    return this.set(name, [this.getHeader(name) ?? [], value].flat());
+  }
+
+  /** @param {string} field */
+  vary(field) {
+    return this.append("Vary", field);
+  }
+
+  /** @param {string} type */
+  type(type) {
+    return this.set("Content-Type", type);
+  }
+
+  /** @param {string} type */
+  contentType(type) {
+    return this.type(type);
+  }
+
+  /** @param {string} type */
+  #defaultType(type) {
+    if (!this.hasHeader("content-type")) {
+      this.setHeader("Content-Type", type);
+    }
+    return this;
+  }
+
+  /**
+   * A string is HTML, bytes are binary, a stream is piped, and anything else is JSON.
+   * @param {any} [body]
+   * @returns {this}
+   */
+  send(body) {
+    if (typeof body?.pipe === "function" || body instanceof ReadableStream) {
+      return this.#pipe(body instanceof ReadableStream ? Readable.fromWeb(/** @type {any} */ (body)) : body);
+    }
+    if (typeof body === "string") {
+      this.#defaultType("text/html; charset=utf-8");
+    } else if (ArrayBuffer.isView(body)) {
+      body = Buffer.from(body.buffer, body.byteOffset, body.byteLength);
+      this.#defaultType("application/octet-stream");
+    } else if (body !== undefined && body !== null) {
+      return this.json(body);
+    }
+    if (this.statusCode === 204 || this.statusCode === 304) {
+      this.removeHeader("Content-Type");
+      this.removeHeader("Content-Length");
+      return this.end();
+    }
+    if (body !== undefined || this.req.method !== "HEAD") {
+      this.setHeader("Content-Length", Buffer.byteLength(body ?? ""));
+    }
+    // Given a string, Node would write the headers in its encoding too, and change their bytes.
+    return this.end(typeof body === "string" ? Buffer.from(body) : (body ?? undefined));
+  }
+
+  /** @param {Readable} stream */
+  #pipe(stream) {
+    this.once("close", () => stream.destroy?.());
+    stream.on("error", (error) => this.fail(error)).pipe(this);
+    return this;
+  }
+
+  /** @param {unknown} value */
+  json(value) {
+    return this.#defaultType("application/json; charset=utf-8").send(JSON.stringify(value));
+  }
+
+  /** @param {number} code */
+  sendStatus(code) {
+    return this.status(code).type("text").send(STATUS_CODES[code] ?? String(code));
+  }
+
+  /**
+   * @param {string} file
+   * @param {{root?: string}} [options]
+   */
+  sendFile(file, { root } = {}) {
+    const location = root ? path.join(root, path.join("/", file)) : file;
+    if (!fs.statSync(location, { throwIfNoEntry: false })?.isFile()) {
+      return this.sendStatus(404);
+    }
+    return (this.hasHeader("content-type") ? this : this.type(path.basename(file))).send(fs.createReadStream(location));
+  }
+
+  /** @param {string} [file] */
+  attachment(file) {
+    if (!file) {
+      return this.set("Content-Disposition", "attachment");
+    }
+    const name = path.basename(file);
+    const parameter = /^[ !#-[\]-~]*$/.test(name) ? `filename="${name}"` : `filename*=UTF-8''${encodeURIComponent(name)}`;
+    return this.type(name).set("Content-Disposition", `attachment; ${parameter}`);
+  }
+
+  /** @param {string} url */
+  location(url) {
+    return this.set("Location", url.replace(/[^!-~]+/gu, encodeURIComponent));
+  }
+
+  /**
+   * @param {number | string} status or the URL, for 302
+   * @param {string} [url]
+   */
+  redirect(status, url) {
+    const code = url === undefined ? 302 : Number(status);
+    this.status(code).location(url ?? String(status));
+    return this.type("text").send(`${STATUS_CODES[code]}. Redirecting to ${this.get("Location")}`);
+  }
+
+  /**
+   * @param {string} name
+   * @param {unknown} value
+   * @param {CookieOptions} [options]
+   */
+  cookie(name, value, { maxAge, expires, path = "/", domain, httpOnly, secure, sameSite } = {}) {
+    const until = maxAge === undefined ? expires : new Date(Date.now() + maxAge);
+    const site = sameSite === true ? "strict" : sameSite;
+    const parts = [
+      `${name}=${encodeURIComponent(typeof value === "object" ? `j:${JSON.stringify(value)}` : String(value))}`,
+      maxAge !== undefined && `Max-Age=${Math.floor(maxAge / 1000)}`,
+      domain && `Domain=${domain}`,
+      `Path=${path}`,
+      until && `Expires=${until.toUTCString()}`,
+      httpOnly && "HttpOnly",
+      secure && "Secure",
+      site && `SameSite=${site[0].toUpperCase()}${site.slice(1)}`,
+    ];
+    return this.append("Set-Cookie", parts.filter(Boolean).join("; "));
+  }
+
+  /**
+   * @param {string} name
+   * @param {CookieOptions} [options]
+   */
+  clearCookie(name, options) {
+    return this.cookie(name, "", { ...options, maxAge: undefined, expires: new Date(0) });
+  }
+
+  /**
+   * Logs a function's error, and answers 500 or cuts short the answer that has begun.
+   * @param {unknown} error
+   */
+  fail(error) {
+    console.error(error);
+    if (!this.headersSent) {
+      for (const name of this.getHeaderNames()) {
+        this.removeHeader(name);
+      }
+      this.status(500).send("Internal server error");
+    } else if (!this.writableEnded) {
+      this.socket?.end();
+    }
+  }
+}
+
+module.exports = { Response };

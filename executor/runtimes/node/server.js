@@ -1,0 +1,109 @@
+// Kaon's Node.js runtime: the specialize protocol, after which every request is the function's.
+"use strict";
+
+const http = require("node:http");
+const path = require("node:path");
+const { readBody } = require("./body.js");
+const { load, warmUp } = require("./loader.js");
+const { Request } = require("./request.js");
+const { Response } = require("./response.js");
+
+/** @typedef {{status?: number, body?: unknown, headers?: Record<string, any>}} Result */
+
+/** @type {Function | undefined} */
+let handler;
+let streaming = false;
+
+/**
+ * @param {Request} request
+ * @param {Response} response
+ */
+async function specialize(request, response) {
+  const message = JSON.parse(request.rawBody?.toString() || "{}");
+  Object.assign(process.env, message.kaon?.env);
+  streaming = Boolean(message.kaon?.streaming);
+  const location = message.filepath || path.join(process.env.USERFUNCVOL || "/userfunc", "user");
+  handler = await load(location, message.functionName || "");
+  response.status(202).end();
+}
+
+/**
+ * @param {Request} request
+ * @param {Response} response
+ */
+function serveUnspecialized(request, response) {
+  if (request.path === "/specialize" || request.path === "/v2/specialize") {
+    specialize(request, response).catch((error) => response.status(500).type("text/plain").send(error.message));
+  } else if (request.path === "/healthz") {
+    response.send("ok");
+  } else {
+    response.status(500).type("text/plain").send("no function has been loaded");
+  }
+}
+
+/**
+ * With no status nothing is sent, which lets the function write the response itself.
+ * @param {Response} response
+ * @param {Result} result
+ */
+function respond(response, { status, body, headers }) {
+  if (status && !response.headersSent) {
+    response.set(headers ?? {}).status(status).send(body);
+  }
+}
+
+/**
+ * The number of parameters that a function declares picks its style.
+ * @param {Function} fn
+ * @param {Request} request
+ * @param {Response} response
+ */
+async function call(fn, request, response) {
+  const context = { request, response };
+  try {
+    if (fn.length >= 2) {
+      /** @type {(status?: number, body?: unknown, headers?: Record<string, any>) => void} */
+      const callback = (status, body, headers) => {
+        try {
+          respond(response, { status, body, headers });
+        } catch (error) {
+          response.fail(error);
+        }
+      };
+      await fn(context, callback);
+      return;
+    }
+    const result = await fn(context);
+    if (result !== null && typeof result === "object") {
+      respond(response, result);
+    } else if (!response.headersSent && (result === undefined || result === null || typeof result === "string")) {
+      throw new TypeError(`the function returned ${typeof result === "string" ? "a string" : result}; it must return {status, body, headers}`);
+    }
+  } catch (error) {
+    response.fail(error);
+  }
+}
+
+// The gateway limits sizes and times, so the server's own limits are out of the way.
+const server = http.createServer(
+  { IncomingMessage: Request, ServerResponse: /** @type {any} */ (Response), maxHeaderSize: 1 << 20, requestTimeout: 0, keepAliveTimeout: 0 },
+  (request, plainResponse) => {
+    const response = /** @type {Response} */ (/** @type {unknown} */ (plainResponse));
+    request.res = response;
+    readBody(request, streaming, (error) => {
+      if (error) {
+        response.status(error.status).type("text/plain").send(`${error.message}\n`);
+      } else if (handler) {
+        void call(handler, request, response);
+      } else {
+        serveUnspecialized(request, response);
+      }
+    });
+  },
+);
+server.maxHeadersCount = 0;
+server.headersTimeout = 0;
+
+const fd = process.env.KAON_LISTEN_FD;
+delete process.env.KAON_LISTEN_FD;
+void warmUp().then(() => server.listen(fd ? { fd: Number(fd) } : { port: Number(process.env.RUNTIME_PORT || 8888) }));

@@ -1,0 +1,1 @@
+"""Kaon's Python runtime. Start with runtime.py."""

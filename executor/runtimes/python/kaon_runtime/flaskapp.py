@@ -1,0 +1,63 @@
+"""Runs a function as a view of the real Flask, where there is one."""
+
+from __future__ import annotations
+
+import importlib
+import logging
+import sys
+from typing import Any
+
+from .loader import Code
+from .wsgi import Application
+
+FLASK_AND_ITS_NEEDS = ("flask", "werkzeug", "jinja2", "markupsafe", "itsdangerous", "click", "blinker")
+
+
+def import_flask() -> Any:
+    try:
+        return importlib.import_module("flask")
+    except ImportError:
+        return None
+
+
+def preload(private_folder: str) -> None:
+    """Does Flask's slow work while the instance is still in the pool."""
+    flask = import_flask()
+    if flask is None and private_folder:
+        sys.path.append(private_folder)
+        flask = import_flask()
+        if flask is None:
+            sys.path.pop()
+            sys.path_importer_cache.pop(private_folder, None)
+    if flask is not None:
+        app = new_app(flask, "/")
+        app.dispatch_request = dict
+        with app.test_request_context():
+            app.full_dispatch_request()
+
+
+def new_app(flask: Any, folder: str) -> Any:
+    return flask.Flask("function", root_path=folder, instance_path=folder, static_folder=None)
+
+
+def load(code: Code) -> Application | None:
+    """Returns None if Flask is not to be had."""
+    if any(code.brings(name) for name in FLASK_AND_ITS_NEEDS):
+        for name in [name for name in sys.modules if name.partition(".")[0] in FLASK_AND_ITS_NEEDS]:
+            del sys.modules[name]
+    flask = import_flask()
+    if flask is None:
+        return None
+    app = new_app(flask, code.folder)
+    logger = logging.getLogger(app.name)
+    handler = logging.StreamHandler(sys.stdout)
+    handler.setFormatter(logging.Formatter("%(levelname)s %(message)s"))
+    logger.addHandler(handler)
+    logger.setLevel(logging.DEBUG)
+    logger.propagate = False
+    # Existing code uses current_app while it is imported.
+    with app.test_request_context():
+        # Taking the place of routing gives the function every path and method as it came.
+        app.dispatch_request = code.load()
+    application: Application = app
+    return application

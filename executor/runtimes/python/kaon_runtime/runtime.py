@@ -1,0 +1,61 @@
+"""The specialize protocol, after which every request is the function's."""
+
+from __future__ import annotations
+
+import json
+import os
+import socket
+import traceback
+from collections.abc import Iterable
+
+from . import flaskapp, loader, plain
+from .server import Server
+from .wsgi import Environ, StartResponse
+
+
+class Runtime:
+    """The WSGI application of an instance that has no function yet."""
+
+    def __init__(self, listener: socket.socket) -> None:
+        self.server = Server(listener, self)
+
+    def __call__(self, environ: Environ, start: StartResponse) -> Iterable[bytes]:
+        status, text, headers = "200 OK", "", []
+        if environ["PATH_INFO"] in ("/specialize", "/v2/specialize"):
+            try:
+                self.specialize(environ)
+                headers.append(("Kaon-Serial", "false" if self.server.threaded else "true"))
+            except loader.LoadError as error:
+                if error.__cause__:
+                    traceback.print_exception(type(error.__cause__), error.__cause__, error.__cause__.__traceback__)
+                status, text = "500 Internal Server Error", str(error)
+        elif environ["PATH_INFO"] != "/healthz":
+            status, text = "500 Internal Server Error", "no function has been loaded"
+        body = text.encode(errors="replace")
+        start(status, [*headers, ("Content-Type", "text/plain; charset=utf-8"), ("Content-Length", str(len(body)))])
+        return [body]
+
+    def specialize(self, environ: Environ) -> None:
+        request = json.loads(environ["wsgi.input"].read() or "{}")
+        settings = request.get("kaon") or {}
+        os.environ.update(settings.get("env") or {})
+        path = request.get("filepath") or os.path.join(os.environ.get("USERFUNCVOL", "/userfunc"), "user")
+        code = loader.Code(path, request.get("functionName") or "", settings.get("libraries") or [])
+        self.server.app = code.may_use_flask() and flaskapp.load(code) or plain.application(code.load())
+        self.server.threaded = bool(settings.get("concurrent"))
+
+
+def listen() -> socket.socket:
+    inherited = os.environ.pop("KAON_LISTEN_FD", None)
+    if inherited is None:
+        return socket.create_server(("", int(os.environ.get("RUNTIME_PORT", "8888"))))
+    listener = socket.socket(fileno=int(inherited))
+    listener.set_inheritable(False)
+    listener.setblocking(True)
+    return listener
+
+
+def main() -> None:
+    listener = listen()
+    flaskapp.preload(os.environ.pop("KAON_FLASK_DIR", ""))
+    Runtime(listener).server.run()

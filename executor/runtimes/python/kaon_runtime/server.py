@@ -1,0 +1,201 @@
+"""An HTTP/1.1 server for one WSGI application, whose only client is the dispatcher.
+
+The standard library's has no keep-alive and cannot read a chunked request.
+"""
+
+from __future__ import annotations
+
+import io
+import selectors
+import socket
+import sys
+import threading
+import traceback
+from typing import Any, Callable
+from urllib.parse import unquote
+
+from .wsgi import Application, Body, Environ, Headers
+
+INLINE_BODY = 1 << 15
+
+
+class Server:
+    """Runs calls on the main thread, one at a time, until it is made threaded.
+
+    Code written for Fission may count on that: an SQLite connection made at
+    import, for one, works only on the thread that made it.
+    """
+
+    def __init__(self, listener: socket.socket, app: Application) -> None:
+        self.listener = listener
+        self.app = app
+        self.threaded = False
+
+    def run(self) -> None:
+        selector = selectors.DefaultSelector()
+        selector.register(self.listener, selectors.EVENT_READ)
+        while True:
+            for key, _ in selector.select():
+                if key.data is None:
+                    connection = Connection(self.listener.accept()[0], self)
+                    if self.threaded:
+                        threading.Thread(target=connection.serve_all, daemon=True).start()
+                    else:
+                        selector.register(connection.socket, selectors.EVENT_READ, connection)
+                elif not key.data.serve_one():
+                    selector.unregister(key.fileobj)
+                    key.data.close()
+
+
+class Connection:
+    def __init__(self, sock: socket.socket, server: Server) -> None:
+        sock.setblocking(True)  # whatever default timeout the function has set
+        if sock.family != socket.AF_UNIX:
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.socket = sock
+        self.server = server
+        self.reader = sock.makefile("rb", 1 << 16)
+
+    def close(self) -> None:
+        self.reader.close()
+        self.socket.close()
+
+    def serve_all(self) -> None:
+        try:
+            while self.serve_one():
+                pass
+        finally:
+            self.close()
+
+    def serve_one(self) -> bool:
+        """Answers one request, and says whether the connection can take another."""
+        try:
+            environ = self.read_head()
+            if environ is None:
+                return False
+            length = None if "HTTP_TRANSFER_ENCODING" in environ else int(environ.get("CONTENT_LENGTH") or 0)
+            body = None
+            if length is not None and length <= INLINE_BODY:
+                data = self.reader.read(length)
+                if len(data) < length:
+                    return False
+                environ["wsgi.input"] = io.BytesIO(data)
+            else:
+                body = Body(self.reader, length)
+                environ["wsgi.input"] = io.BufferedReader(body)
+            if not Response(self.socket, environ["REQUEST_METHOD"]).run(self.server.app, environ):
+                return False
+            if body is not None:
+                body.discard()
+            return environ.get("HTTP_CONNECTION", "").lower() != "close"
+        except (OSError, ValueError):
+            return False
+
+    def read_head(self) -> Environ | None:
+        line = self.reader.readline().decode("latin-1")
+        if not line:
+            return None
+        method, target, protocol = line.rstrip("\r\n").split(" ")
+        path, _, query = target.partition("?")
+        environ: Environ = {
+            "REQUEST_METHOD": method,
+            "REQUEST_URI": target,
+            "RAW_URI": target,
+            "SCRIPT_NAME": "",
+            "PATH_INFO": unquote(path, "latin-1"),
+            "QUERY_STRING": query,
+            "SERVER_PROTOCOL": protocol,
+            "SERVER_NAME": "localhost",
+            "SERVER_PORT": "8888",
+            "REMOTE_ADDR": "127.0.0.1",
+            "wsgi.version": (1, 0),
+            "wsgi.url_scheme": "http",
+            "wsgi.errors": sys.stderr,
+            "wsgi.input_terminated": True,
+            "wsgi.multithread": self.server.threaded,
+            "wsgi.multiprocess": True,
+            "wsgi.run_once": False,
+        }
+        underscored = []
+        while (line := self.reader.readline().decode("latin-1")) != "\r\n":
+            if not line:
+                return None
+            name, _, value = line.partition(":")
+            key, value = name.upper().replace("-", "_"), value.strip(" \t\r\n")
+            if "_" in name:
+                underscored.append((key, value))
+                continue
+            if key not in ("CONTENT_TYPE", "CONTENT_LENGTH"):
+                key = "HTTP_" + key
+            if key in environ:
+                value = environ[key] + ("; " if key == "HTTP_COOKIE" else ", ") + value
+            environ[key] = value
+        # WSGI spells both alike, so X_Name must not pass for an X-Name that a proxy vouches for.
+        for key, value in underscored:
+            if not key.startswith(("X_FISSION_", "X_FORWARDED_", "CE_", "TRANSFER_")):
+                environ.setdefault("HTTP_" + key, value)
+        return environ
+
+
+class Response:
+    """Sends each piece of an answer as soon as the application has made it."""
+
+    def __init__(self, sock: socket.socket, method: str) -> None:
+        self.socket = sock
+        self.method = method
+        self.head = b""
+        self.begun = False
+        self.chunked = False
+        self.has_body = True
+
+    def run(self, app: Application, environ: Environ) -> bool:
+        """Says whether the answer was complete."""
+        try:
+            parts = app(environ, self.start)
+            try:
+                for part in parts:
+                    self.write(part)
+            finally:
+                if close := getattr(parts, "close", None):
+                    close()
+        except Exception as error:  # noqa: BLE001 - whatever a function raises is its answer
+            if not (self.begun and isinstance(error, ConnectionError)):
+                traceback.print_exc()
+            if self.begun:
+                return False
+            text = b"Internal Server Error\n"
+            self.start("500 Internal Server Error", [("Content-Type", "text/plain"), ("Content-Length", str(len(text)))])
+            self.write(text)
+        self.send(b"0\r\n\r\n" if self.chunked else b"")
+        return True
+
+    def start(self, status: str, headers: Headers, _exc_info: Any = None) -> Callable[[bytes], None]:
+        self.has_body = self.method != "HEAD" and status[:3] not in ("204", "304")
+        self.chunked = self.has_body
+        lines = ["HTTP/1.1 " + status]
+        for name, value in headers:
+            lower = name.lower()
+            if lower == "content-length":
+                self.chunked = False
+            if lower != "transfer-encoding":
+                lines.append(f"{name}: {value}")
+        if any("\r" in line or "\n" in line for line in lines):
+            raise ValueError("a response header must not contain a line break")
+        if self.chunked:
+            lines.append("Transfer-Encoding: chunked")
+        head = "\r\n".join(lines) + "\r\n\r\n"
+        try:
+            self.head = head.encode("latin-1")
+        except UnicodeEncodeError:
+            self.head = head.encode()
+        return self.write
+
+    def write(self, data: bytes) -> None:
+        if data and self.has_body:
+            self.send(b"%x\r\n%b\r\n" % (len(data), data) if self.chunked else data)
+
+    def send(self, data: bytes) -> None:
+        if not self.begun:
+            self.begun, data = True, self.head + data
+        if data:
+            self.socket.sendall(data)
