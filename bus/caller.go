@@ -40,9 +40,8 @@ func NewCaller(b *Bus) *Caller { return &Caller{bus: b} }
 func (c *Caller) Ready() bool { return c.route.Load() != nil }
 
 // Run follows the lease until ctx ends. Calls still waiting then fail with ErrLost.
-func (c *Caller) Run(ctx context.Context) error {
+func (c *Caller) Run(ctx context.Context) {
 	c.bus.Keep(ctx, "calls", c.follow)
-	return nil
 }
 
 func (c *Caller) follow(ctx context.Context) error {

@@ -111,6 +111,18 @@ func (n *node) release(l *link) {
 	delete(n.links, l.id)
 }
 
+// awaited reports whether any link still has somebody at its other end.
+func (n *node) awaited() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, l := range n.links {
+		if l.ctx.Err() == nil {
+			return true
+		}
+	}
+	return false
+}
+
 // run keeps the links' heartbeat until ctx ends, and then ends them all.
 func (n *node) run(ctx context.Context) {
 	for pause(ctx, heartbeat) {

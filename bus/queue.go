@@ -39,11 +39,12 @@ type Incoming struct {
 // ServeCalls gives this term a queue, and runs handle for each call on it, in a
 // goroutine of its own. When ctx ends it takes no more calls, and returns once
 // those it has are answered, or the grace has passed, or the lease is lost.
+// In the last two cases abort ends, and handle must return promptly.
 //
 // A call keeps its place in the stream, and counts against the bounds, until it
 // starts. Only this term reads the stream and nothing is delivered twice, which
 // is what makes a call run at most once.
-func (b *Bus) ServeCalls(ctx context.Context, term Term, cfg QueueConfig, handle func(*Incoming)) error {
+func (b *Bus) ServeCalls(ctx context.Context, term Term, cfg QueueConfig, handle func(abort context.Context, in *Incoming)) error {
 	n, err := b.listen(term.ID)
 	if err != nil {
 		return err
@@ -59,7 +60,7 @@ func (b *Bus) ServeCalls(ctx context.Context, term Term, cfg QueueConfig, handle
 		intake.Lock()
 		defer intake.Unlock()
 		if serving.Err() == nil {
-			handlers.Go(func() { b.serve(n, msg, handle) })
+			handlers.Go(func() { b.serve(serving, n, msg, handle) })
 		}
 	})
 	if err != nil {
@@ -144,17 +145,14 @@ func (b *Bus) drainQueue(ctx context.Context, stream jetstream.Stream, n *node) 
 		if err != nil {
 			return err
 		}
-		n.mu.Lock()
-		open := len(n.links)
-		n.mu.Unlock()
-		if info.State.Msgs == 0 && open == 0 {
+		if info.State.Msgs == 0 && !n.awaited() {
 			return nil
 		}
 	}
 	return ctx.Err()
 }
 
-func (b *Bus) serve(n *node, msg *nats.Msg, handle func(*Incoming)) {
+func (b *Bus) serve(abort context.Context, n *node, msg *nats.Msg, handle func(context.Context, *Incoming)) {
 	call, from, err := decodeCall(msg)
 	if err != nil {
 		b.log.Warn("dropping a message on the call queue", "subject", msg.Subject, "error", err)
@@ -167,7 +165,7 @@ func (b *Bus) serve(n *node, msg *nats.Msg, handle func(*Incoming)) {
 	if call.Length != notPiped {
 		call.Body = &pipe{link: in.link}
 	}
-	handle(in)
+	handle(abort, in)
 }
 
 // Context ends when the caller has gone, or the handler has returned.

@@ -81,3 +81,14 @@ func (in *instance) closeConns() {
 	}
 	in.conns = nil
 }
+
+// CloseWrite tells the instance that no more bytes will come.
+func (c *Conn) CloseWrite() error { return c.Conn.(interface{ CloseWrite() error }).CloseWrite() }
+
+// Host is what the Host header of a request to the instance should say.
+func (s *Slot) Host() string {
+	if network, address := s.instance.Addr(); network != "unix" {
+		return address
+	}
+	return "localhost"
+}

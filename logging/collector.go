@@ -133,7 +133,7 @@ func (c *Collector) Recent(function resource.Key) []Line {
 }
 
 // Run prints lines until ctx ends, and then those that are left.
-func (c *Collector) Run(ctx context.Context) error {
+func (c *Collector) Run(ctx context.Context) {
 	out := bufio.NewWriter(c.out)
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
@@ -158,7 +158,6 @@ func (c *Collector) Run(ctx context.Context) error {
 		}
 		_ = out.Flush()
 	}
-	return nil
 }
 
 // sweep says what was dropped, and forgets the functions that have long been silent.

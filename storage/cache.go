@@ -40,7 +40,7 @@ func NewCache(store Store, log *slog.Logger) *Cache {
 }
 
 // Run follows the store until ctx ends. While the store is away, the cache keeps what it has.
-func (c *Cache) Run(ctx context.Context) error {
+func (c *Cache) Run(ctx context.Context) {
 	var watches sync.WaitGroup
 	for kind := range c.kinds {
 		watches.Go(func() {
@@ -57,7 +57,6 @@ func (c *Cache) Run(ctx context.Context) error {
 		})
 	}
 	watches.Wait()
-	return nil
 }
 
 func (c *Cache) follow(ctx context.Context, kind resource.Kind, synced func()) error {

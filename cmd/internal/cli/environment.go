@@ -1,0 +1,180 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kaon-faas/kaon/router/controller/client"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+func (a *app) environmentCommand() *cobra.Command {
+	n := noun[*resource.Environment]{a, "environment", table[*resource.Environment]{
+		"NAME IMAGE BUILDER_IMAGE POOLSIZE MINCPU MAXCPU MINMEMORY MAXMEMORY EXTNET GRACETIME NAMESPACE",
+		func(env *resource.Environment) []any {
+			s := &env.Spec
+			var size any = "auto"
+			if s.Version < 3 {
+				size = 3
+			} else if s.PoolSize != nil {
+				size = *s.PoolSize
+			}
+			row := append([]any{env.Name, s.Runtime.Image, s.Builder.Image, size}, resourceColumns(&s.Resources)...)
+			return append(row, s.AllowAccessToExternalNetwork, cmp.Or(s.TerminationGracePeriod, 90), env.Namespace)
+		},
+	}}
+	var force bool
+	remove := n.remove(func(ctx context.Context, name string) ([]string, error) {
+		users, err := a.users(ctx, func(fn *resource.Function) bool { return fn.Spec.Environment.Name == name })
+		if len(users) > 0 && !force {
+			return nil, fmt.Errorf("environment %q is used by %s; delete those functions first, or add --force", name, strings.Join(users, ", "))
+		}
+		return []string{name}, err
+	})
+	remove.Flags().BoolVarP(&force, "force", "f", false, "delete it even if functions use it")
+	return group("environment", "Create, change and list language environments", []string{"env"},
+		writeEnvironment(n, true), writeEnvironment(n, false), n.show("get", "Show one environment", nil), n.list(nil), remove, n.pods(), n.wait())
+}
+
+type environmentFlags struct {
+	name, image, builder, buildCommand, pullSecret string
+	version, poolSize, grace                       int
+	keepArchive, externalNetwork                   bool
+	runtimeEnv, builderEnv                         []string
+	resources                                      resourceFlags
+	meta                                           metaFlags
+}
+
+func writeEnvironment(n noun[*resource.Environment], isNew bool) *cobra.Command {
+	var f environmentFlags
+	var cmd *cobra.Command
+	run := func(ctx context.Context) error {
+		if !isNew && !anyGiven(cmd, "name") {
+			return nothingToUpdate(cmd)
+		}
+		return n.writeEnvironment(ctx, &f, edits{cmd.Flags(), isNew})
+	}
+	cmd = command("update", "Change an environment, and restart its functions if they need it", run)
+	if isNew {
+		cmd = command("create", "Create an environment", run)
+	}
+	flags := cmd.Flags()
+	n.name(cmd, &f.name)
+	flags.StringVar(&f.image, "image", "", "fission/python-env, fission/node-env or fission/binary-env, in any of their spellings")
+	flags.StringVar(&f.builder, "builder", "", "the builder's image; kept, but not used")
+	flags.StringVar(&f.buildCommand, "buildcmd", "", "the builder's command; kept, but not used")
+	flags.IntVar(&f.poolSize, "poolsize", 3, "warm instances to keep")
+	flags.IntVar(&f.grace, "graceperiod", 90, "seconds from asking an idle instance to stop to killing it")
+	flags.BoolVar(&f.keepArchive, "keeparchive", false, "leave zips packed")
+	flags.BoolVar(&f.externalNetwork, "externalnetwork", false, "no effect on processes")
+	flags.StringVar(&f.pullSecret, "imagepullsecret", "", "no effect on processes")
+	flags.StringArrayVar(&f.runtimeEnv, "runtime-env", nil, "a variable for its instances, as KEY=VALUE; repeatable")
+	f.resources.register(flags)
+	f.meta.register(flags)
+	if isNew {
+		flags.IntVar(&f.version, "version", 3, "1 for the v1 specialize protocol; 2 or 3 for v2")
+		flags.StringArrayVar(&f.builderEnv, "builder-env", nil, "a variable for its builder, as KEY=VALUE; kept, but not used")
+		noSpecFlags(flags)
+		required(cmd, "image")
+	}
+	return cmd
+}
+
+func (f *environmentFlags) apply(e edits, env *resource.Environment) error {
+	s := &env.Spec
+	if e.isNew {
+		s.Version = f.version
+	}
+	set(e, "image", &s.Runtime.Image, f.image)
+	set(e, "builder", &s.Builder.Image, f.builder)
+	set(e, "buildcmd", &s.Builder.Command, f.buildCommand)
+	set(e, "poolsize", &s.PoolSize, &f.poolSize)
+	set(e, "graceperiod", &s.TerminationGracePeriod, f.grace)
+	set(e, "keeparchive", &s.KeepArchive, f.keepArchive)
+	set(e, "externalnetwork", &s.AllowAccessToExternalNetwork, f.externalNetwork)
+	set(e, "imagepullsecret", &s.ImagePullSecret, f.pullSecret)
+	if s.Builder.Image != "" {
+		s.Builder.Command = cmp.Or(s.Builder.Command, "build")
+	}
+	variables := func(flag string, container **corev1.Container, texts []string) error {
+		if len(texts) == 0 {
+			return nil
+		}
+		*container = cmp.Or(*container, &corev1.Container{Name: env.Name})
+		return mergeVariables(flag, &(*container).Env, texts)
+	}
+	delete(env.Annotations, resource.AnnotationBuiltIn) // it is the user's now
+	return errors.Join(
+		variables("runtime-env", &s.Runtime.Container, f.runtimeEnv), variables("builder-env", &s.Builder.Container, f.builderEnv),
+		f.resources.apply(e, &s.Resources), f.meta.apply(&env.ObjectMeta))
+}
+
+func (a *app) writeEnvironment(ctx context.Context, f *environmentFlags, e edits) error {
+	// Only functions that work now can be broken by the change.
+	users, err := a.users(ctx, func(fn *resource.Function) bool {
+		return fn.Spec.Environment.Name == f.name && ready(fn) == metav1.ConditionTrue
+	})
+	if err != nil {
+		return err
+	}
+	err = a.change(ctx, func(c *change) (err error) {
+		if e.isNew {
+			err = a.createEnvironment(ctx, c, f, e)
+			c.say("environment '%s' created", f.name)
+		} else {
+			_, err = update(ctx, c, a.key(f.name), func(env *resource.Environment) error { return f.apply(e, env) })
+			c.say("environment '%s' updated", f.name)
+		}
+		if err != nil {
+			return err
+		}
+		return c.awaitLoaded(ctx, a.namespace, users...)
+	})
+	if err == nil {
+		a.warnIfUnusable(ctx, f.name)
+	}
+	return err
+}
+
+func (a *app) createEnvironment(ctx context.Context, c *change, f *environmentFlags, e edits) error {
+	env := &resource.Environment{ObjectMeta: metav1.ObjectMeta{Namespace: a.namespace, Name: f.name}}
+	if err := errors.Join(f.apply(e, env), valid(env)); err != nil {
+		return err
+	}
+	old, err := client.Get[*resource.Environment](ctx, c.api, a.key(f.name))
+	if err != nil || old.Annotations[resource.AnnotationBuiltIn] == "" {
+		_, err = create(ctx, c, env)
+		return err
+	}
+	// Undoing a create would take the built-in one away from its functions.
+	_, err = update(ctx, c, a.key(f.name), func(builtIn *resource.Environment) error {
+		builtIn.Spec, builtIn.Labels, builtIn.Annotations = env.Spec, env.Labels, env.Annotations
+		return nil
+	})
+	return err
+}
+
+// warnIfUnusable passes on the server's word about a missing interpreter.
+func (a *app) warnIfUnusable(ctx context.Context, name string) {
+	for range 200 {
+		env, err := client.Get[*resource.Environment](ctx, a.client(), a.key(name))
+		if err != nil || env.Spec.Runtime.Language() == "" { // which has a warning of its own
+			return
+		}
+		if c := resource.Ready(env); c != nil {
+			if c.Status != metav1.ConditionTrue {
+				a.warn(c.Message)
+			}
+			return
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}

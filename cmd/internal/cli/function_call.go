@@ -1,0 +1,166 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kaon-faas/kaon/logging"
+	"github.com/kaon-faas/kaon/router/controller/client"
+)
+
+type testFlags struct {
+	name, method, body, subpath string
+	headers, query              []string
+	timeout                     time.Duration
+}
+
+func testFunction(n functions) *cobra.Command {
+	var f testFlags
+	cmd := command("test", "Call a function through the gateway, with no route", func(ctx context.Context) error { return n.test(ctx, &f) })
+	flags := cmd.Flags()
+	n.name(cmd, &f.name)
+	flags.StringVar(&f.method, "method", http.MethodGet, "the HTTP method")
+	flags.StringVarP(&f.body, "body", "b", "", "the request's body")
+	flags.StringArrayVarP(&f.headers, "header", "H", nil, "a header, as NAME:VALUE; repeatable")
+	flags.StringArrayVarP(&f.query, "query", "q", nil, "a query parameter, as KEY=VALUE; repeatable")
+	flags.StringVar(&f.subpath, "subpath", "", "the path that the function sees")
+	flags.DurationVarP(&f.timeout, "timeout", "t", 0, "give up sooner than the function's own timeout")
+	logSourceFlag(cmd)
+	unsupported(flags, whyAbsent, "async!", "alias", "version")
+	return cmd
+}
+
+func logSourceFlag(cmd *cobra.Command) {
+	cmd.Flags().String("dbtype", "kubernetes", "where logs are read from; Kaon has one source, whatever this says")
+}
+
+func (a *app) test(ctx context.Context, f *testFlags) error {
+	if f.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, f.timeout, fmt.Errorf("no answer within the --timeout of %v", f.timeout))
+		defer cancel()
+	}
+	request, err := a.testRequest(ctx, f)
+	if err != nil {
+		return err
+	}
+	// A transport rather than a client, so that redirects and compression reach the user as they are.
+	response, err := (&http.Transport{Proxy: http.ProxyFromEnvironment, DisableCompression: true}).RoundTrip(request)
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), fmt.Errorf("reach the gateway at %s, which KAON_GATEWAY_URL can change: %w", request.URL.Host, err))
+	}
+	defer response.Body.Close()
+	if a.verbosity > 0 {
+		fmt.Fprintln(a.errOut, "Request ID:", response.Header.Get("X-Fission-Request-ID"))
+	}
+	if response.StatusCode < http.StatusBadRequest {
+		if _, err := io.Copy(a.out, response.Body); err != nil {
+			return cmp.Or(context.Cause(ctx), fmt.Errorf("the answer was cut short: %w", err))
+		}
+		return nil
+	}
+
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // the status is the error, and this is what there is of its text
+	time.Sleep(50 * time.Millisecond)                            // the function's last lines travel apart from its answer
+	if lines, _ := a.client().Logs(ctx, a.key(f.name)); len(lines) > 0 {
+		fmt.Fprintln(a.errOut, "The function's latest output:")
+		for _, line := range lines[max(0, len(lines)-20):] {
+			fmt.Fprintln(a.errOut, " ", logging.Printable(line.Message))
+		}
+	}
+	return fmt.Errorf("function %q answered %s: %s", f.name, response.Status, body)
+}
+
+func (a *app) testRequest(ctx context.Context, f *testFlags) (*http.Request, error) {
+	gateway, err := a.gatewayURL(ctx)
+	if err != nil {
+		return nil, err
+	}
+	address := gateway + "/_kaon/" + a.namespace + "/functions/" + url.PathEscape(f.name) + "/" + strings.TrimPrefix(f.subpath, "/")
+	request, err := http.NewRequestWithContext(ctx, strings.ToUpper(f.method), address, strings.NewReader(f.body))
+	if err != nil {
+		return nil, fmt.Errorf("--method or --subpath is malformed: %w", err)
+	}
+	for _, text := range f.query {
+		key, value, _ := strings.Cut(text, "=")
+		request.URL.RawQuery = strings.TrimPrefix(request.URL.RawQuery+"&"+url.QueryEscape(key)+"="+url.QueryEscape(value), "&")
+	}
+	for _, text := range f.headers {
+		name, value, ok := strings.Cut(text, ":")
+		if !ok {
+			return nil, fmt.Errorf("--header takes NAME:VALUE, not %q", text)
+		}
+		request.Header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
+	request.Header.Set("X-Kaon-Token", a.client().Token)
+	return request, nil
+}
+
+// gatewayURL is where this machine reaches the server's gateway.
+func (a *app) gatewayURL(ctx context.Context) (string, error) {
+	if address := os.Getenv("KAON_GATEWAY_URL"); address != "" {
+		return strings.TrimSuffix(address, "/"), nil
+	}
+	info, err := a.client().Info(ctx)
+	if err != nil {
+		return "", err
+	}
+	gateway, gatewayErr := url.Parse(info.GatewayURL)
+	api, apiErr := url.Parse(a.client().URL)
+	if err := errors.Join(gatewayErr, apiErr); err != nil {
+		return "", err
+	}
+	isLocal := func(u *url.URL) bool { return u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback() }
+	if isLocal(gateway) && !isLocal(api) { // the server spoke of its own machine
+		gateway.Host = net.JoinHostPort(api.Hostname(), gateway.Port())
+	}
+	return gateway.String(), nil
+}
+
+func functionLogs(n functions) *cobra.Command {
+	var name, instance string
+	var count int
+	var detail, reverse bool
+	cmd := command("log", "Print the latest lines of a function's output", func(ctx context.Context) error {
+		lines, err := n.client().Logs(ctx, n.key(name))
+		lines = slices.DeleteFunc(lines, func(line client.LogLine) bool { return instance != "" && line.Instance != instance })
+		if count > 0 {
+			lines = lines[max(0, len(lines)-count):]
+		}
+		if reverse {
+			slices.Reverse(lines)
+		}
+		for _, line := range lines {
+			if detail {
+				line.Message = fmt.Sprintf("%s %s %s %s", line.Time.Format(time.RFC3339Nano), line.Instance, line.Stream, line.Message)
+			}
+			n.say("%s", logging.Printable(line.Message))
+		}
+		return err
+	}, "logs")
+	flags := cmd.Flags()
+	n.name(cmd, &name)
+	flags.IntVar(&count, "recordcount", 20, "how many lines; the server keeps 100")
+	flags.BoolVarP(&detail, "detail", "d", false, "add each line's time, instance and stream")
+	flags.BoolVarP(&reverse, "reverse", "r", false, "newest first")
+	flags.StringVar(&instance, "pod", "", "only this instance's lines")
+	flags.Bool("all-pods", true, "every instance's lines, which is the default")
+	logSourceFlag(cmd)
+	flags.BoolP("follow", "f", false, "")
+	markUnsupportedFlag(flags.Lookup("follow"), "the server's terminal shows output as it is written")
+	unsupported(flags, whyAbsent, "pod-namespace", "request-id", "trace-id", "level", "alias", "version")
+	return cmd
+}

@@ -1,0 +1,194 @@
+// Package cli is Kaon's command line, which takes Fission's commands and flags.
+//
+// Start with root.go. up.go runs the server; each noun has files of its own.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kaon-faas/kaon/executor/runtimes/binary"
+	"github.com/kaon-faas/kaon/logging"
+	"github.com/kaon-faas/kaon/router/controller/client"
+	"github.com/kaon-faas/kaon/storage/disk"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+// binaryRuntime is the argument that makes this program the runtime of executables.
+const binaryRuntime = "--binary-runtime"
+
+// app is what every command shares.
+type app struct {
+	out, errOut io.Writer
+	namespace   string
+	dataDir     string
+	verbosity   int
+	api         *client.Client
+	warned      map[string]bool
+}
+
+// Main runs the command that the process was started with, and returns its exit code.
+func Main() int {
+	a := &app{out: os.Stdout, errOut: os.Stderr, warned: map[string]bool{}}
+	var err error
+	if len(os.Args) == 2 && os.Args[1] == binaryRuntime {
+		err = binary.Serve()
+	} else {
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		context.AfterFunc(ctx, stop) // a second signal ends the process at once
+		err = a.root().ExecuteContext(ctx)
+	}
+	if err == nil {
+		return 0
+	}
+	text := strings.Join(strings.Fields(err.Error()), " ")
+	if errors.Is(err, syscall.ECONNREFUSED) && a.api != nil {
+		text += `; start a server with "kaon up", or set KAON_URL and KAON_TOKEN`
+	}
+	fmt.Fprintln(a.errOut, "Error:", logging.Printable(text))
+	return 1
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "kaon",
+		Short: "Kaon runs functions in answer to events",
+		Long: `Kaon runs functions in answer to events.
+
+  kaon up                                        start a server
+  kaon fn create --code hello.py --url /hello    deploy a function
+
+The other commands find a server on this machine by its data folder, or any
+server by KAON_URL and KAON_TOKEN.`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	flags := root.PersistentFlags()
+	flags.StringVarP(&a.namespace, "namespace", "n", cmp.Or(os.Getenv("KAON_NAMESPACE"), os.Getenv("FISSION_DEFAULT_NAMESPACE"), resource.DefaultNamespace), "namespace to work in")
+	flags.StringVar(&a.dataDir, "data-dir", cmp.Or(os.Getenv("KAON_DATA_DIR"), defaultDataDir()), "the server's data folder")
+	flags.IntVarP(&a.verbosity, "verbosity", "v", 1, "0 hides warnings; 2 also shows each API request")
+	unsupported(flags, "Kaon is reached by KAON_URL, not through Kubernetes", "kube-context")
+
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		if a.namespace = cmp.Or(a.namespace, resource.DefaultNamespace); !resource.ValidName(a.namespace) {
+			return fmt.Errorf("namespace %q must be at most 63 lower-case letters, digits and '-'", a.namespace)
+		}
+		return checkFlags(cmd)
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see \"%s --help\"", err, cmd.CommandPath())
+	})
+	root.AddCommand(a.upCommand(), a.environmentCommand(), a.functionCommand(), a.routeCommand(), a.packageCommand(), a.versionCommand())
+	root.SetGlobalNormalizationFunc(resolveAlias)
+	a.finish(root)
+	return root
+}
+
+// group returns a command that only has subcommands.
+func group(use, short string, aliases []string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Aliases: aliases, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2}
+	cmd.FParseErrWhitelist.UnknownFlags = true // so that the error is about the subcommand
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return cmd.Help()
+		}
+		var names []string
+		for _, sub := range cmd.Commands() {
+			names = append(names, sub.Name())
+		}
+		return fmt.Errorf("%q has no command %q; it has %s", cmd.CommandPath(), args[0], strings.Join(names, ", "))
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// command returns a command that takes flags only.
+func command(use, short string, run func(ctx context.Context) error, aliases ...string) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short, Aliases: aliases, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error { return run(cmd.Context()) },
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("unexpected argument %q; objects are named with --name, and patterns need quotes; see \"%s --help\"", args[0], cmd.CommandPath())
+			}
+			return nil
+		},
+	}
+}
+
+func defaultDataDir() string {
+	home, err := os.UserHomeDir()
+	switch xdg := os.Getenv("XDG_DATA_HOME"); {
+	case filepath.IsAbs(xdg):
+		return filepath.Join(xdg, "kaon")
+	case err != nil:
+		return ""
+	case runtime.GOOS == "darwin":
+		return filepath.Join(home, "Library", "Application Support", "kaon")
+	}
+	return filepath.Join(home, ".local", "share", "kaon")
+}
+
+// client finds the server. The data folder's token is sent to that folder's server only.
+func (a *app) client() *client.Client {
+	if a.api != nil {
+		return a.api
+	}
+	local := cmp.Or(disk.ReadAddress(a.dataDir), "http://"+defaultAPIAddr)
+	address := cmp.Or(os.Getenv("KAON_URL"), local)
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	a.api = &client.Client{URL: address, Token: os.Getenv("KAON_TOKEN"), Warn: a.warn}
+	if a.api.Token == "" && sameServer(address, local) {
+		a.api.Token = disk.ReadToken(a.dataDir)
+	}
+	if a.verbosity > 1 {
+		a.api.HTTP = tracingClient(a.errOut)
+	}
+	return a.api
+}
+
+func sameServer(a, b string) bool {
+	host := func(address string) string {
+		u, err := url.Parse(address)
+		if err != nil {
+			return address
+		}
+		return strings.Replace(u.Host, "localhost:", "127.0.0.1:", 1)
+	}
+	return host(a) == host(b)
+}
+
+func (a *app) key(name string) resource.Key { return resource.Key{Namespace: a.namespace, Name: name} }
+
+func (a *app) say(format string, args ...any) { fmt.Fprintf(a.out, format+"\n", args...) }
+
+func (a *app) warn(warning string) {
+	if a.verbosity > 0 && !a.warned[warning] {
+		a.warned[warning] = true
+		fmt.Fprintln(a.errOut, "Warning:", logging.Printable(warning))
+	}
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "devel"
+}

@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/kaon-faas/kaon/cmd/internal/server"
+	"github.com/kaon-faas/kaon/cmd/internal/spec"
+	"github.com/kaon-faas/kaon/executor/fetch"
+)
+
+const defaultAPIAddr = "127.0.0.1:8081"
+
+func (a *app) upCommand() *cobra.Command {
+	cfg := server.Config{
+		MaxQueue: 1000, MaxHeaderBytes: 32 << 10, MaxBodyBytes: 256 << 20, MaxLogLine: 256 << 10,
+		Archives: fetch.Limits{Packed: 256 << 20, Unpacked: 1 << 30, Files: 100_000},
+	}
+	var sync string
+	cmd := &cobra.Command{
+		Use:   "up [DIR]",
+		Short: "Run the server; with DIR, also apply DIR/specs and follow its edits",
+		Long: `Run the server. With DIR, also apply the spec folder DIR/specs and follow its edits.
+
+Each flag can also be given as a variable: --api-addr is KAON_API_ADDR. The admin
+token is KAON_TOKEN, or else generated once and kept in the data folder.`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := a.completeConfig(cmd, &cfg, &sync); err != nil {
+				return err
+			}
+			return a.up(cmd.Context(), cfg, args)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&cfg.GatewayAddr, "gateway-addr", "127.0.0.1:8080", "where HTTP triggers are served")
+	flags.StringVar(&cfg.APIAddr, "api-addr", defaultAPIAddr, "where the REST API, /metrics, /healthz and /readyz are served")
+	flags.StringVar(&cfg.BusAddr, "bus-addr", "127.0.0.1:4222", "where the embedded bus takes NATS clients")
+	flags.StringVar(&cfg.NATSURL, "nats-url", "", "use this NATS server, or another Kaon's bus, in place of the embedded one")
+	flags.StringVar(&sync, "sync", "always", "always: on disk before it is accepted; interval: faster, but a power cut can lose the last second")
+	flags.StringVar(&cfg.Python, "python", "python3", "the Python interpreter")
+	flags.StringVar(&cfg.Node, "node", "node", "the Node.js interpreter")
+	flags.Var((*positive)(&cfg.MaxInstances), "max-instances", "most instances of all functions and pools together (default: one for each 128 MiB of memory)")
+	flags.Var((*size)(&cfg.MaxStorage), "max-storage", "most that the embedded bus stores (default: half of the free disk)")
+	flags.Var((*positive)(&cfg.MaxQueue), "max-queue", "most calls that wait for one function; more get 429")
+	flags.Var((*size)(&cfg.MaxHeaderBytes), "max-header-size", "most for a request's line and headers; 4KiB to 48KiB")
+	flags.Var((*size)(&cfg.MaxBodyBytes), "max-body-size", "most for a request's body")
+	flags.Var((*size)(&cfg.Archives.Packed), "max-archive-size", "most for an archive")
+	flags.Var((*size)(&cfg.Archives.Unpacked), "max-unpacked-size", "most for an archive once unpacked")
+	flags.Var((*positive)(&cfg.Archives.Files), "max-archive-files", "most files in an archive")
+	flags.Var((*size)(&cfg.MaxLogLine), "max-log-line", "a longer line of output is cut and marked")
+	flags.DurationVar(&cfg.QueueTimeout, "queue-timeout", 2*time.Minute, "how long a call may wait for an instance")
+	flags.DurationVar(&cfg.CallerTimeout, "caller-timeout", time.Minute, "how long a caller may stall, or leave its connection idle")
+	flags.DurationVar(&cfg.ShutdownTimeout, "shutdown-timeout", 30*time.Second, "how long a stop waits for calls in flight")
+	flags.BoolVar(&cfg.Debug, "debug", false, "log every invocation, and honour X-Fission-Debug")
+	return cmd
+}
+
+// completeConfig reads the variables, and reports every bad value together.
+func (a *app) completeConfig(cmd *cobra.Command, cfg *server.Config, sync *string) error {
+	var problems []string
+	require := func(ok bool, format string, args ...any) {
+		if !ok {
+			problems = append(problems, fmt.Sprintf(format, args...))
+		}
+	}
+	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+		variable := "KAON_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		if value := os.Getenv(variable); value != "" && !flag.Changed && flag.Name != "help" {
+			err := cmd.Flags().Set(flag.Name, value)
+			require(err == nil, "%s: %v", variable, err)
+		}
+	})
+	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+		if value := flag.Value.String(); strings.HasSuffix(flag.Name, "-addr") {
+			_, port, _ := net.SplitHostPort(value)
+			_, err := strconv.ParseUint(port, 10, 16)
+			require(err == nil, "--%s must be HOST:PORT, such as %s, not %q", flag.Name, flag.DefValue, value)
+		} else if d, err := time.ParseDuration(value); flag.Value.Type() == "duration" {
+			require(err == nil && d > 0, "--%s must be above zero, not %s", flag.Name, value)
+		}
+	})
+	require(*sync == "always" || *sync == "interval", "--sync must be always or interval, not %q", *sync)
+	// The upper bound leaves room in a bus message for the headers that the gateway adds.
+	require(cfg.MaxHeaderBytes >= 4<<10 && cfg.MaxHeaderBytes <= 48<<10, "--max-header-size must be between 4KiB and 48KiB")
+	require(cfg.MaxStorage == 0 || cfg.MaxStorage >= 1<<20, "--max-storage must be at least 1MiB")
+	require(a.dataDir != "", "there is no home folder to keep data in; give --data-dir")
+	cfg.Token = os.Getenv("KAON_TOKEN")
+	require(!strings.ContainsFunc(cfg.Token, func(r rune) bool { return r <= ' ' || r > '~' }), "KAON_TOKEN must be visible ASCII, with no spaces")
+	if len(problems) > 0 {
+		return errors.New(strings.Join(problems, "; "))
+	}
+	for _, name := range []string{"bus-addr", "sync", "max-storage"} {
+		if cfg.NATSURL != "" && cmd.Flags().Changed(name) {
+			a.warn("--" + name + " has no effect with --nats-url; that server's own settings apply")
+		}
+	}
+
+	if *sync == "interval" {
+		cfg.SyncInterval = time.Second
+	}
+	level := slog.LevelInfo
+	if cfg.Debug {
+		level = slog.LevelDebug
+	}
+	cfg.Log = slog.New(slog.NewTextHandler(a.errOut, &slog.HandlerOptions{Level: level}))
+	cfg.Version, cfg.BinaryRuntime, cfg.Output = version(), []string{binaryRuntime}, a.out
+	var err error
+	cfg.DataDir, err = filepath.Abs(a.dataDir)
+	return err
+}
+
+func (a *app) up(ctx context.Context, cfg server.Config, args []string) (err error) {
+	var project *project
+	if len(args) == 1 {
+		dir := filepath.Join(args[0], "specs")
+		folder, err := spec.Read(dir, a.namespace)
+		if err != nil {
+			return err
+		}
+		project = newProject(a, dir, folder)
+	}
+	// Asking for the signal makes a closed terminal an error to ignore, rather than the end of the server.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	s, err := server.Open(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.Close()) }()
+	return s.Run(ctx, func(ctx context.Context) error {
+		if project == nil {
+			a.announce(s, nil)
+			return nil
+		}
+		return project.follow(ctx, s)
+	})
+}

@@ -1,0 +1,80 @@
+package server
+
+import (
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server/sysmem"
+	"golang.org/x/sys/unix"
+
+	"github.com/kaon-faas/kaon/executor/fetch"
+)
+
+// Config is what "kaon up" was told. The flags' help says what each field means.
+type Config struct {
+	GatewayAddr, APIAddr, BusAddr string
+	NATSURL                       string
+	// DataDir is an absolute path.
+	DataDir string
+	// Token is the admin token. Empty means the data folder's.
+	Token        string
+	SyncInterval time.Duration
+	Python, Node string
+	Debug        bool
+
+	// MaxInstances and MaxStorage, if zero, follow from the machine.
+	MaxInstances   int
+	MaxStorage     int64
+	MaxQueue       int
+	MaxHeaderBytes int64
+	MaxBodyBytes   int64
+	MaxLogLine     int64
+	Archives       fetch.Limits
+
+	QueueTimeout, CallerTimeout, ShutdownTimeout time.Duration
+
+	Version string
+	// BinaryRuntime is the arguments that make this program run binary.Serve.
+	BinaryRuntime []string
+	// Output gets what functions write.
+	Output io.Writer
+	Log    *slog.Logger
+}
+
+// instanceMemory is a generous guess at one instance, which leaves room for the rest of the machine.
+const instanceMemory = 128 << 20
+
+func defaultMaxInstances() int {
+	memory := sysmem.Memory()
+	if text, err := os.ReadFile("/sys/fs/cgroup/memory.max"); err == nil {
+		if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil {
+			memory = min(memory, limit)
+		}
+	}
+	return int(min(max(memory/instanceMemory, 8), 1000))
+}
+
+// defaultMaxStorage is half of what the disk would have free without dir.
+func defaultMaxStorage(dataDir, dir string) int64 {
+	var disk unix.Statfs_t
+	if unix.Statfs(dataDir, &disk) != nil {
+		return 0
+	}
+	var used int64
+	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error { // what cannot be read counts for nothing
+		if err == nil {
+			if info, err := entry.Info(); err == nil {
+				used += info.Size()
+			}
+		}
+		return nil
+	})
+	free := int64(disk.Bavail) * int64(disk.Bsize) //nolint:unconvert // the types differ between systems
+	return max((free+used)/2, used+free/10)
+}

@@ -1,0 +1,143 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/executor"
+	"github.com/kaon-faas/kaon/router/controller"
+	"github.com/kaon-faas/kaon/router/controller/client"
+	"github.com/kaon-faas/kaon/router/dispatcher"
+	"github.com/kaon-faas/kaon/router/gateway"
+	"github.com/kaon-faas/kaon/storage"
+)
+
+// A stage is a set of parts that stop together.
+type stage struct {
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+func newStage() *stage {
+	s := new(stage)
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	return s
+}
+
+func (s *stage) start(part func(context.Context)) { s.running.Go(func() { part(s.ctx) }) }
+
+func (s *stage) stop() {
+	s.cancel()
+	s.running.Wait()
+}
+
+// Run serves until ctx ends. It runs alongside once calls can be served.
+//
+// It stops in stages: first the listeners, which finish their calls; then the
+// work of the lease, which finishes those of other gateways; then what both rest on.
+func (s *Server) Run(ctx context.Context, alongside func(context.Context) error) error {
+	cache, caller := storage.NewCache(s.store, s.Log), bus.NewCaller(s.bus)
+	ready := func() error {
+		switch {
+		case !s.bus.Connected():
+			return errors.New("the bus cannot be reached")
+		case !caller.Ready():
+			return bus.ErrNobody
+		}
+		return nil
+	}
+	metrics := prometheus.NewRegistry()
+	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	api := controller.New(controller.Config{
+		Bus: s.bus, Store: s.store, Cache: cache, Archives: s.archives, Tokens: s.tokens, Log: s.Log, Ready: ready,
+		Metrics:         promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}),
+		Info:            client.Info{Version: s.Version, GatewayURL: s.GatewayURL},
+		MaxArchiveBytes: s.Archives.Packed,
+	})
+	gate := gateway.New(gateway.Config{
+		Cache: cache, Caller: caller, Tokens: s.tokens, Log: s.Log, Ready: ready, Version: s.Version, Debug: s.Debug,
+		MaxHeaderBytes: int(s.MaxHeaderBytes), MaxBodyBytes: s.MaxBodyBytes,
+		QueueTimeout: s.QueueTimeout, CallerTimeout: s.CallerTimeout, Grace: s.ShutdownTimeout,
+	})
+
+	base, joined := newStage(), make(chan struct{})
+	defer base.stop()
+	base.start(s.output.Run)
+	base.start(caller.Run)
+	base.start(func(ctx context.Context) { api.Join(ctx, func() { close(joined) }) })
+	select {
+	case <-joined: // before the cache lists, so that no change slips between the two
+	case <-ctx.Done():
+		return nil
+	}
+	base.start(cache.Run)
+	if cache.WaitSynced(ctx) != nil {
+		return nil
+	}
+
+	lease := newStage()
+	defer lease.stop()
+	lease.start(func(ctx context.Context) {
+		s.bus.Lead(ctx, s.folder.ID, func(ctx context.Context, term bus.Term) error { return s.lead(ctx, term, cache, api) })
+	})
+
+	g, ctx := errgroup.WithContext(ctx)
+	g.Go(func() error { return gate.Run(ctx, s.listeners.gateway) })
+	g.Go(func() error { return api.Run(ctx, s.listeners.api) })
+	g.Go(func() error {
+		if err := s.folder.Announce(s.APIURL); err != nil {
+			return err
+		}
+		for ready() != nil {
+			select {
+			case <-time.After(2 * time.Millisecond):
+			case <-ctx.Done():
+				return nil
+			}
+		}
+		return alongside(ctx)
+	})
+	return g.Wait()
+}
+
+// lead runs what only the holder of the lease does, for one term.
+func (s *Server) lead(ctx context.Context, term bus.Term, cache *storage.Cache, api *controller.Controller) error {
+	s.Log.Debug("holding the lease", "term", term.ID)
+	instances := executor.New(executor.Config{
+		Backend: s.backend, Store: s.store, Cache: cache, Revisions: s.revisions, Log: s.Log, MaxInstances: s.MaxInstances,
+	})
+	calls := dispatcher.New(s.bus, instances, bus.QueueConfig{PerFunction: s.MaxQueue, Grace: s.ShutdownTimeout}, s.Log)
+
+	// The executor outlasts the dispatcher, whose last calls need instances.
+	lending, stopLending := context.WithCancel(term.Held)
+	defer stopLending()
+	g, ctx := errgroup.WithContext(ctx)
+	g.Go(func() error { return instances.Run(lending) })
+	g.Go(func() error { return api.Lead(ctx, instances, s.output) })
+	g.Go(func() error {
+		defer stopLending()
+		return calls.Run(ctx, term)
+	})
+	g.Go(func() error {
+		for {
+			select {
+			case <-time.After(time.Hour):
+			case <-ctx.Done():
+				return nil
+			}
+			if err := errors.Join(s.store.Compact(ctx), s.revisions.Compact(ctx)); err != nil && ctx.Err() == nil {
+				s.Log.Warn("could not compact the store", "error", err)
+			}
+		}
+	})
+	return g.Wait()
+}

@@ -1,0 +1,147 @@
+// Package server picks the back ends and connects the parts of "kaon up".
+//
+// Start with server.go, which opens them; run.go starts and stops them.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"runtime"
+	"slices"
+
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/executor/process"
+	"github.com/kaon-faas/kaon/executor/runtimes"
+	"github.com/kaon-faas/kaon/logging"
+	"github.com/kaon-faas/kaon/router/auth"
+	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/disk"
+	"github.com/kaon-faas/kaon/storage/kv"
+	"github.com/kaon-faas/kaon/storage/objects"
+)
+
+// Server is one Kaon server. Its Config has the values that were chosen for it.
+type Server struct {
+	Config
+	GatewayURL, APIURL, BusURL string
+
+	listeners listeners
+	folder    *disk.Folder
+	tokens    auth.Tokens
+	bus       *bus.Bus
+	store     *kv.Store
+	revisions *kv.Records
+	archives  storage.Archives
+	output    *logging.Collector
+	backend   *process.Backend
+}
+
+// Open takes the ports and the data folder, and connects to the bus.
+func Open(ctx context.Context, cfg Config) (_ *Server, err error) {
+	// A second server usually clashes on ports too, but the folder is the telling cause.
+	if err := disk.Check(cfg.DataDir); err != nil {
+		return nil, err
+	}
+	s := &Server{Config: cfg, output: logging.NewCollector(cfg.Output, int(cfg.MaxLogLine))}
+	if s.listeners, err = listen(cfg); err != nil {
+		return nil, err
+	}
+	s.GatewayURL, s.APIURL = urlOf(s.listeners.gateway), urlOf(s.listeners.api)
+	for _, step := range []func(context.Context) error{s.openFolder, s.openBus, s.openStores, s.openBackend} {
+		if err := step(ctx); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
+	return s, nil
+}
+
+// Close lets go of everything that Open took.
+func (s *Server) Close() (err error) {
+	s.listeners.close()
+	if s.backend != nil {
+		err = s.backend.Close()
+	}
+	if s.bus != nil {
+		s.bus.Close()
+	}
+	if s.folder != nil {
+		err = errors.Join(err, s.folder.Close())
+	}
+	return err
+}
+
+func (s *Server) openFolder(ctx context.Context) (err error) {
+	// A bus that cannot be joined should leave no new folder behind.
+	if s.NATSURL != "" {
+		s.bus, err = bus.Open(ctx, bus.Config{URL: s.NATSURL, Token: cmp.Or(s.Token, disk.ReadToken(s.DataDir))}, s.Log)
+	}
+	if err == nil {
+		s.folder, err = disk.Open(s.DataDir)
+	}
+	if err == nil && s.Token == "" {
+		s.Token, err = s.folder.Token()
+	}
+	s.tokens = auth.New(s.Token)
+	return err
+}
+
+func (s *Server) openBus(ctx context.Context) (err error) {
+	if s.bus == nil {
+		dir := s.folder.Path(disk.BusDir)
+		s.MaxStorage = cmp.Or(s.MaxStorage, defaultMaxStorage(s.DataDir, dir))
+		cfg := bus.Config{Token: s.Token, Addr: s.BusAddr, Dir: dir, MaxStorage: s.MaxStorage, SyncInterval: s.SyncInterval}
+		if s.bus, err = bus.Open(ctx, cfg, s.Log); err != nil {
+			return err
+		}
+	}
+	s.BusURL = s.bus.URL()
+	return nil
+}
+
+func (s *Server) openStores(ctx context.Context) (err error) {
+	if s.store, err = kv.Open(ctx, s.bus, s.Log); err != nil {
+		return err
+	}
+	if s.revisions, err = kv.OpenRecords(ctx, s.bus, "revisions"); err != nil {
+		return err
+	}
+	// Servers that share an outside bus share no disk.
+	if s.archives = objects.New(s.bus); s.NATSURL != "" {
+		return nil
+	}
+	onDisk, err := disk.OpenArchives(s.folder.Path(disk.ArchivesDir))
+	s.archives = storage.WithFallback(onDisk, s.archives) // for what is uploaded through a server that has joined this one
+	return err
+}
+
+func (s *Server) openBackend(context.Context) (err error) {
+	s.MaxInstances = cmp.Or(s.MaxInstances, defaultMaxInstances())
+	self := "/proc/self/exe" // which still works once the file has been replaced by an upgrade
+	if runtime.GOOS != "linux" {
+		if self, err = os.Executable(); err != nil {
+			return err
+		}
+	}
+	// Where programs are and what time it is are facts about the machine, not secrets of the server.
+	inherited := []string{"PATH=" + cmp.Or(os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin"), "LANG=C.UTF-8"}
+	if zone, set := os.LookupEnv("TZ"); set {
+		inherited = append(inherited, "TZ="+zone)
+	}
+	s.backend, err = process.Open(process.Config{
+		Dir: s.folder.Path(disk.RunDir),
+		Runtimes: runtimes.Config{
+			Python: s.Python, Node: s.Node, Binary: append([]string{self}, s.BinaryRuntime...),
+			LibraryDir: s.folder.Path(disk.LibrariesDir), Log: s.Log,
+		},
+		Archives: s.archives,
+		Limits:   s.Archives,
+		Variables: func(namespace string) []string {
+			return append(slices.Clip(inherited), "KAON_NAMESPACE="+namespace, "KAON_GATEWAY_URL="+s.GatewayURL, "KAON_FUNCTION_TOKEN="+s.tokens.ForFunctions(namespace))
+		},
+		Output: s.output,
+		Log:    s.Log,
+	})
+	return err
+}

@@ -1,0 +1,118 @@
+package spec
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/kaon-faas/kaon/storage/lenient"
+)
+
+// document is one YAML document of a spec file.
+type document struct {
+	file string
+	root *yaml.Node
+}
+
+var yamlLine = regexp.MustCompile(`^yaml: (?:unmarshal errors:\s*)?(?:line (\d+): )?`)
+
+// yamlError puts a parser's error in the form "file:line: text".
+func yamlError(file string, err error) error {
+	match := yamlLine.FindStringSubmatch(err.Error())
+	if match == nil {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	if match[1] != "" {
+		file += ":" + match[1]
+	}
+	return fmt.Errorf("%s: malformed YAML: %s", file, strings.Join(strings.Fields(err.Error()[len(match[0]):]), " "))
+}
+
+// readDocuments skips empty documents.
+func readDocuments(file string) (documents []document, err error) {
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var node yaml.Node
+		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, yamlError(file, err)
+		}
+		if len(node.Content) > 0 && node.Content[0].Tag != "!!null" {
+			documents = append(documents, document{file, node.Content[0]})
+		}
+	}
+}
+
+// find follows a path, with keys in any case, as far as it leads. It returns
+// the value there, or nil, and the line of the last step that it could take.
+func (d document) find(path ...string) (value *yaml.Node, line int) {
+	value, line = d.root, d.root.Line
+	for _, step := range path {
+		parent := value
+		value = nil
+		if index, err := strconv.Atoi(step); err == nil && parent.Kind == yaml.SequenceNode && index < len(parent.Content) {
+			value, line = parent.Content[index], parent.Content[index].Line
+		}
+		for i := 0; parent.Kind == yaml.MappingNode && i+1 < len(parent.Content); i += 2 {
+			if strings.EqualFold(parent.Content[i].Value, step) {
+				value, line = parent.Content[i+1], parent.Content[i].Line
+			}
+		}
+		if value == nil {
+			break
+		}
+	}
+	return value, line
+}
+
+// at returns "file:line" for a path.
+func (d document) at(path ...string) string {
+	_, line := d.find(path...)
+	return d.file + ":" + strconv.Itoa(line)
+}
+
+// decode fills into, and returns a warning for each key that it does not have.
+func (d document) decode(into any) (warnings []string, err error) {
+	keepAsText(d.root)
+	var generic any
+	if err := d.root.Decode(&generic); err != nil {
+		return nil, yamlError(d.file, err)
+	}
+	text, err := json.Marshal(generic)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", d.at(), err)
+	}
+	unknown, err := lenient.Decode(text, into)
+	if mismatch := new(lenient.TypeError); errors.As(err, &mismatch) {
+		return nil, fmt.Errorf("%s: %w", d.at(mismatch.Path...), err)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", d.at(), err)
+	}
+	for _, path := range unknown {
+		warnings = append(warnings, fmt.Sprintf("%s: unknown field %s is ignored", d.at(path...), path))
+	}
+	return warnings, nil
+}
+
+// keepAsText stops keys and dates from becoming values that JSON would spell differently.
+func keepAsText(node *yaml.Node) {
+	for i, child := range node.Content {
+		isKey := node.Kind == yaml.MappingNode && i%2 == 0 && child.Kind == yaml.ScalarNode && child.Tag != "!!merge"
+		if isKey || child.Tag == "!!timestamp" {
+			child.Tag = "!!str"
+		}
+		keepAsText(child)
+	}
+}

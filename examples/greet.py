@@ -1,0 +1,3 @@
+def main() -> str:
+    print("greeting a caller")
+    return "Hello from Python!\n"

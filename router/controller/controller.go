@@ -1,0 +1,137 @@
+// Package controller is the REST API.
+//
+// Start with operations.go, the one table that both the handlers and the
+// OpenAPI document come from. lead.go is what only the holder of the lease does.
+package controller
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/router/auth"
+	"github.com/kaon-faas/kaon/router/controller/client"
+	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+// Config holds what a Controller works with. Every field is required.
+type Config struct {
+	Bus      *bus.Bus
+	Store    storage.Store
+	Cache    *storage.Cache
+	Archives storage.Archives
+	Tokens   auth.Tokens
+	Log      *slog.Logger
+	Metrics  http.Handler
+	// Ready reports why calls would not be served now.
+	Ready func() error
+	Info  client.Info
+
+	MaxArchiveBytes int64
+}
+
+// Controller serves the API on every server.
+type Controller struct {
+	Config
+	// stopping ends the requests that would never end by themselves.
+	stopping context.Context
+}
+
+// New returns a Controller, which serves nothing until it runs.
+func New(cfg Config) *Controller { return &Controller{Config: cfg} }
+
+// Run serves until ctx ends, and then lets requests in flight finish.
+func (c *Controller) Run(ctx context.Context, listener net.Listener) error {
+	c.stopping = ctx
+	server := &http.Server{
+		Handler: c.handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute,
+		ErrorLog: slog.NewLogLogger(c.Log.Handler(), slog.LevelWarn),
+	}
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+	select {
+	case err := <-served:
+		return fmt.Errorf("serve the API: %w", err)
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	if server.Shutdown(grace) != nil {
+		return server.Close()
+	}
+	return nil
+}
+
+func (c *Controller) handler() http.Handler {
+	mux := http.NewServeMux()
+	for _, op := range c.operations() {
+		mux.HandleFunc(op.method+" "+op.path, func(w http.ResponseWriter, r *http.Request) {
+			if op.public || c.admit(w, r) {
+				if err := op.serve(w, r); err != nil {
+					c.refuse(w, r, err)
+				}
+			}
+		})
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		if _, known := mux.Handler(r); known != "" {
+			mux.ServeHTTP(w, r)
+		} else if c.admit(w, r) {
+			c.refuse(w, r, refusal(http.StatusNotFound, client.ReasonNotFound, "the API has no %s %s; see /openapi.json", r.Method, r.URL.EscapedPath()))
+		}
+	})
+}
+
+func (c *Controller) admit(w http.ResponseWriter, r *http.Request) bool {
+	if c.Tokens.IsAdmin(auth.Bearer(r.Header.Get("Authorization"))) {
+		return true
+	}
+	w.Header().Set("WWW-Authenticate", `Bearer realm="kaon"`)
+	c.refuse(w, r, refusal(http.StatusUnauthorized, client.ReasonUnauthorized, "the token is missing or wrong; set KAON_TOKEN to the server's, which is in the file \"token\" of its data folder"))
+	return false
+}
+
+func refusal(code int, reason, format string, args ...any) *client.Error {
+	return &client.Error{Code: code, Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// refuse is where an error is given its status.
+func (c *Controller) refuse(w http.ResponseWriter, r *http.Request, err error) {
+	answer := &client.Error{Message: err.Error()}
+	var invalid *resource.InvalidError
+	switch {
+	case errors.As(err, &answer):
+	case errors.As(err, &invalid):
+		answer.Code, answer.Reason = http.StatusUnprocessableEntity, client.ReasonInvalid
+	case errors.Is(err, storage.ErrNotFound):
+		answer.Code, answer.Reason = http.StatusNotFound, client.ReasonNotFound
+	case errors.Is(err, storage.ErrExists):
+		answer.Code, answer.Reason = http.StatusConflict, client.ReasonAlreadyExists
+	case errors.Is(err, storage.ErrConflict):
+		answer.Code, answer.Reason = http.StatusConflict, client.ReasonConflict
+	case errors.Is(err, storage.ErrChecksum):
+		answer.Code, answer.Reason = http.StatusBadRequest, client.ReasonBadRequest
+	case errors.Is(err, storage.ErrFull):
+		answer.Code, answer.Reason = http.StatusInsufficientStorage, client.ReasonStorageFull
+	default:
+		answer.Code, answer.Reason = http.StatusServiceUnavailable, client.ReasonUnavailable
+		if r.Context().Err() == nil && !errors.Is(err, bus.ErrNobody) {
+			c.Log.Warn("an API request failed", "method", r.Method, "path", r.URL.EscapedPath(), "error", err)
+		}
+	}
+	writeJSON(w, answer.Code, answer)
+}
+
+func writeJSON(w http.ResponseWriter, status int, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value) // fails only if the client has gone
+}

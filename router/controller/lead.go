@@ -1,0 +1,188 @@
+package controller
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/executor"
+	"github.com/kaon-faas/kaon/logging"
+	"github.com/kaon-faas/kaon/router/controller/client"
+	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+// What servers ask the holder of the lease.
+const (
+	askInstances = "instances"
+	askLogs      = "logs"
+)
+
+const askTimeout = 5 * time.Second
+
+// subject names an object in a question between servers.
+type subject struct {
+	Kind resource.Kind `json:"kind"`
+	Key  resource.Key  `json:"key"`
+}
+
+func (s subject) encode() []byte {
+	text, _ := json.Marshal(s) // strings always marshal
+	return text
+}
+
+// about turns a function of a subject into a bus.Responder that answers in JSON.
+func about[Out any](answer func(context.Context, subject) (Out, error)) bus.Responder {
+	return func(ctx context.Context, question []byte) ([]byte, error) {
+		var s subject
+		if err := json.Unmarshal(question, &s); err != nil {
+			return nil, err
+		} else if s.Kind.New() == nil {
+			return nil, fmt.Errorf("this server does not know the kind %q", s.Kind)
+		}
+		ctx, cancel := context.WithTimeout(ctx, askTimeout)
+		defer cancel()
+		out, err := answer(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		return json.Marshal(out)
+	}
+}
+
+// Join makes this server one of those that a change waits for, until ctx ends.
+// It calls joined once that is so.
+func (c *Controller) Join(ctx context.Context, joined func()) {
+	c.Bus.Join(ctx, sync.OnceFunc(joined), about(func(ctx context.Context, s subject) (struct{}, error) {
+		return struct{}{}, c.Cache.CatchUp(ctx, s.Kind, s.Key)
+	}))
+}
+
+// everywhere blocks until every server's cache has the object as it is stored.
+func (c *Controller) everywhere(ctx context.Context, s subject) error {
+	return c.Bus.AskMembers(ctx, s.encode(), askTimeout)
+}
+
+// askLeader returns a handler that lists what the holder of the lease knows about an object.
+func askLeader[Item any](c *Controller, name string, kind resource.Kind) func(http.ResponseWriter, *http.Request) (client.List[Item], error) {
+	return func(_ http.ResponseWriter, r *http.Request) (list client.List[Item], _ error) {
+		ctx, cancel := context.WithTimeout(r.Context(), askTimeout)
+		defer cancel()
+		if _, err := c.Store.Get(ctx, kind, keyOf(r)); err != nil {
+			return list, err
+		}
+		answer, err := c.Bus.Ask(ctx, name, subject{kind, keyOf(r)}.encode())
+		if err == nil {
+			err = json.Unmarshal(answer, &list.Items)
+		}
+		list.Items = append([]Item{}, list.Items...)
+		return list, err
+	}
+}
+
+// Lead answers other servers' questions, and keeps the status of packages and
+// routes, until ctx ends. Only the holder of the lease runs it.
+func (c *Controller) Lead(ctx context.Context, instances *executor.Executor, output *logging.Collector) error {
+	g, ctx := errgroup.WithContext(ctx)
+	g.Go(func() error {
+		return c.Bus.Respond(ctx, askInstances, about(func(_ context.Context, s subject) ([]executor.InstanceInfo, error) {
+			return instances.Instances(s.Kind, s.Key), nil
+		}))
+	})
+	g.Go(func() error {
+		return c.Bus.Respond(ctx, askLogs, about(func(_ context.Context, s subject) ([]logging.Line, error) {
+			return output.Recent(s.Key), nil
+		}))
+	})
+
+	var work storage.Worklist[subject]
+	defer c.Cache.Subscribe(func(kind resource.Kind, key resource.Key) { work.Add(subject{kind, key}) })()
+	for _, kind := range []resource.Kind{resource.KindPackage, resource.KindHTTPTrigger} {
+		for _, obj := range c.Cache.List(kind) {
+			work.Add(subject{kind, resource.KeyOf(obj)})
+		}
+	}
+	exists := map[resource.Key]bool{}
+	work.Run(ctx, c.Log, func(ctx context.Context, s subject) error {
+		switch obj := c.Cache.Get(s.Kind, s.Key).(type) {
+		case *resource.Package:
+			return c.reportPackage(ctx, obj)
+		case *resource.HTTPTrigger:
+			return c.reportRoute(ctx, obj)
+		default:
+			if s.Kind == resource.KindFunction && (obj == nil || !exists[s.Key]) {
+				if exists[s.Key] = true; obj == nil {
+					delete(exists, s.Key)
+				}
+				c.routesTo(s.Key, work.Add)
+			}
+			return nil
+		}
+	})
+	return g.Wait()
+}
+
+func (c *Controller) routesTo(function resource.Key, found func(subject)) {
+	for _, t := range storage.AllCached[*resource.HTTPTrigger](c.Cache) {
+		if t.Namespace == function.Namespace && slices.Contains(t.Spec.FunctionRef.Names(), function.Name) {
+			found(subject{resource.KindHTTPTrigger, resource.KeyOf(t)})
+		}
+	}
+}
+
+// says reports whether an object's status already holds a verdict on its current spec.
+func says(obj resource.Object, v storage.Verdict) bool {
+	ready := resource.Ready(obj)
+	return ready != nil && ready.Reason == v.Reason && ready.Message == v.Message
+}
+
+func (c *Controller) reportPackage(ctx context.Context, pkg *resource.Package) error {
+	verdict, build := storage.Verdict{OK: true, Reason: "Runnable"}, resource.BuildNone
+	if err := pkg.Validate(); err != nil {
+		verdict, build = storage.Verdict{Reason: "Invalid", Message: err.Error()}, resource.BuildFailed
+	} else if why := pkg.Unrunnable(); why != "" {
+		verdict, build = storage.Verdict{Reason: "NothingToRun", Message: why}, resource.BuildFailed
+	}
+	if says(pkg, verdict) {
+		return nil
+	}
+	return storage.SetStatus(ctx, c.Store, resource.KeyOf(pkg), func(stored *resource.Package) bool {
+		s := &stored.Status
+		s.BuildStatus, s.BuildLog, s.LastUpdateTimestamp = build, verdict.Message, metav1.Now()
+		return stored.UID == pkg.UID && verdict.Record(&s.Conditions, pkg.Generation, resource.ConditionReady)
+	})
+}
+
+// reportRoute says that a route is admitted only once every gateway has it.
+func (c *Controller) reportRoute(ctx context.Context, t *resource.HTTPTrigger) error {
+	admitted := storage.Verdict{OK: true, Reason: "Admitted"}
+	if err := t.Validate(); err != nil {
+		admitted = storage.Verdict{Reason: "Invalid", Message: err.Error()}
+	}
+	ready := admitted
+	for _, name := range t.Spec.FunctionRef.Names() {
+		if ready.OK && c.Cache.Get(resource.KindFunction, resource.Key{Namespace: t.Namespace, Name: name}) == nil {
+			ready = storage.Verdict{Reason: "FunctionMissing", Message: fmt.Sprintf("there is no function %q", name)}
+		}
+	}
+	if says(t, ready) {
+		return nil
+	}
+	if err := c.everywhere(ctx, subject{resource.KindHTTPTrigger, resource.KeyOf(t)}); err != nil {
+		return err
+	}
+	return storage.SetStatus(ctx, c.Store, resource.KeyOf(t), func(stored *resource.HTTPTrigger) bool {
+		s := &stored.Status
+		s.ObservedGeneration = t.Generation
+		admitted.Record(&s.Conditions, t.Generation, "RouteAdmitted")
+		return stored.UID == t.UID && ready.Record(&s.Conditions, t.Generation, resource.ConditionReady)
+	})
+}

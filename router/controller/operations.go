@@ -1,0 +1,128 @@
+package controller
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"reflect"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/kaon-faas/kaon/router/controller/client"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+// An operation is one route of the API, with all that the OpenAPI document says of it.
+type operation struct {
+	method, path string
+	id, summary  string
+	// public operations need no token.
+	public bool
+	// query maps each parameter to its meaning.
+	query  map[string]string
+	status int
+	// in and out are the types of JSON bodies; raw is the media type of any other.
+	in, out       reflect.Type
+	rawIn, rawOut string
+	serve         func(http.ResponseWriter, *http.Request) error
+}
+
+// answering gives an operation a handler whose result is the answer, so that
+// the documented type and status are the ones that are sent.
+func answering[Out any](op operation, status int, handle func(http.ResponseWriter, *http.Request) (Out, error)) operation {
+	op.status, op.out = status, reflect.TypeFor[Out]()
+	op.serve = func(w http.ResponseWriter, r *http.Request) error {
+		out, err := handle(w, r)
+		if err == nil {
+			writeJSON(w, status, out)
+		}
+		return err
+	}
+	return op
+}
+
+const (
+	apiPath       = "/apis/" + resource.APIVersion
+	namespacePath = apiPath + "/namespaces/{namespace}"
+)
+
+func (c *Controller) operations() []operation {
+	const text, binary = "text/plain", "application/octet-stream"
+	get := func(path, id, summary string) operation {
+		return operation{method: http.MethodGet, path: path, id: id, summary: summary}
+	}
+	return slices.Concat(
+		resourceOperations[*resource.Environment](c),
+		resourceOperations[*resource.Package](c),
+		resourceOperations[*resource.Function](c),
+		resourceOperations[*resource.HTTPTrigger](c),
+		[]operation{
+			answering(get(namespacePath+"/environments/{name}/instances", "listEnvironmentInstances", "List an environment's instances, warm and specialized"),
+				http.StatusOK, askLeader[client.Instance](c, askInstances, resource.KindEnvironment)),
+			answering(get(namespacePath+"/functions/{name}/instances", "listFunctionInstances", "List a function's instances"),
+				http.StatusOK, askLeader[client.Instance](c, askInstances, resource.KindFunction)),
+			answering(get(namespacePath+"/functions/{name}/logs", "listFunctionLogs", "Read the latest lines of a function's output"),
+				http.StatusOK, askLeader[client.LogLine](c, askLogs, resource.KindFunction)),
+			answering(get("/v1/info", "readInfo", "Describe the server"),
+				http.StatusOK, func(http.ResponseWriter, *http.Request) (client.Info, error) { return c.Info, nil }),
+			answering(get("/openapi.json", "readOpenAPI", "Read this document"),
+				http.StatusOK, func(http.ResponseWriter, *http.Request) (object, error) { return c.openAPI(), nil }),
+
+			{method: http.MethodPut, path: "/v1/archives/{sha256}", id: "uploadArchive", summary: "Store an archive under its checksum",
+				rawIn: binary, status: http.StatusNoContent, serve: c.uploadArchive},
+			{method: http.MethodGet, path: "/v1/archives/{sha256}", id: "downloadArchive", summary: "Read an archive",
+				rawOut: binary, status: http.StatusOK, serve: c.downloadArchive},
+			{method: http.MethodGet, path: "/healthz", id: "checkHealth", summary: "Succeed while the process runs",
+				public: true, rawOut: text, status: http.StatusOK, serve: sayOK},
+			{method: http.MethodGet, path: "/readyz", id: "checkReadiness", summary: "Succeed while calls can be served",
+				public: true, rawOut: text, status: http.StatusOK, serve: c.checkReady},
+			{method: http.MethodGet, path: "/metrics", id: "readMetrics", summary: "Read Prometheus metrics",
+				public: true, rawOut: text, status: http.StatusOK, serve: c.serveMetrics},
+		},
+	)
+}
+
+func sayOK(w http.ResponseWriter, _ *http.Request) error {
+	_, _ = fmt.Fprintln(w, "ok") // fails only if the client has gone
+	return nil
+}
+
+func (c *Controller) checkReady(w http.ResponseWriter, r *http.Request) error {
+	if err := c.Ready(); err != nil {
+		return refusal(http.StatusServiceUnavailable, client.ReasonUnavailable, "%v", err)
+	}
+	return sayOK(w, r)
+}
+
+func (c *Controller) serveMetrics(w http.ResponseWriter, r *http.Request) error {
+	c.Metrics.ServeHTTP(w, r)
+	return nil
+}
+
+func (c *Controller) uploadArchive(w http.ResponseWriter, r *http.Request) error {
+	var err error = &http.MaxBytesError{}
+	if r.ContentLength <= c.MaxArchiveBytes {
+		err = c.Archives.Put(r.Context(), r.PathValue("sha256"), http.MaxBytesReader(w, r.Body, c.MaxArchiveBytes))
+	}
+	if tooLarge := new(http.MaxBytesError); errors.As(err, &tooLarge) {
+		return refusal(http.StatusRequestEntityTooLarge, client.ReasonTooLarge, "the archive is over the limit of %s (--max-archive-size)", humanize.IBytes(uint64(c.MaxArchiveBytes)))
+	} else if err == nil {
+		w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}
+
+func (c *Controller) downloadArchive(w http.ResponseWriter, r *http.Request) error {
+	content, err := c.Archives.Open(r.Context(), r.PathValue("sha256"))
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	w.Header().Set("Content-Type", "application/octet-stream")
+	if _, err := io.Copy(w, content); err != nil {
+		panic(http.ErrAbortHandler) // so that part of an archive is not taken for all of it
+	}
+	return nil
+}

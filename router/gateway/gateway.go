@@ -1,0 +1,197 @@
+// Package gateway serves HTTP triggers. It turns each request into a
+// CloudEvent, puts that on the bus, and writes the answer that comes back. It
+// keeps nothing that it cannot rebuild from the resources.
+//
+// Start with gateway.go, then call.go. routes.go picks the function.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/router"
+	"github.com/kaon-faas/kaon/router/auth"
+	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/pattern"
+)
+
+// Config holds what a Gateway works with. Every field but Debug is required.
+type Config struct {
+	Cache  *storage.Cache
+	Caller *bus.Caller
+	Tokens auth.Tokens
+	Log    *slog.Logger
+	// Ready reports why calls would not be served now.
+	Ready   func() error
+	Version string
+	// Debug lets any caller ask for the detail of a platform error.
+	Debug bool
+
+	// MaxHeaderBytes bounds a request's line and headers together.
+	MaxHeaderBytes int
+	MaxBodyBytes   int64
+	// QueueTimeout is how long a call may wait for an instance.
+	QueueTimeout time.Duration
+	// CallerTimeout is how long a caller may stall, sending or reading, or leave its connection idle.
+	CallerTimeout time.Duration
+	// Grace is how long a stop waits for calls in flight.
+	Grace time.Duration
+}
+
+// Gateway is the server of HTTP triggers.
+type Gateway struct {
+	Config
+	table      atomic.Pointer[table]
+	rebuilding sync.Mutex
+}
+
+// New returns a Gateway, which serves nothing until it runs.
+func New(cfg Config) *Gateway { return &Gateway{Config: cfg} }
+
+// Run serves until ctx ends, and then lets the calls in flight finish.
+func (g *Gateway) Run(ctx context.Context, tcp net.Listener) error {
+	server := &fasthttp.Server{
+		Handler:       g.handle,
+		ErrorHandler:  g.handleUnreadable,
+		ExpectHandler: g.handleExpect,
+		Logger:        debugLog{g.Log},
+
+		ReadBufferSize: g.MaxHeaderBytes,
+		ReadTimeout:    g.CallerTimeout,
+		IdleTimeout:    g.CallerTimeout,
+		// Bodies are passed on as bytes, and limited by the gateway as it reads them.
+		StreamRequestBody:            true,
+		DisablePreParseMultipartForm: true,
+		NoDefaultContentType:         true,
+		NoDefaultServerHeader:        true,
+		NoDefaultDate:                true,
+		CloseOnShutdown:              true,
+		SecureErrorLogMessage:        true,
+	}
+	l := &listener{Listener: tcp, timeout: g.CallerTimeout, conns: map[*conn]struct{}{}}
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(l) }()
+	select {
+	case err := <-served:
+		return fmt.Errorf("serve the gateway: %w", err)
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), g.Grace)
+	defer cancel()
+	_ = server.ShutdownWithContext(grace) // what has not finished by now is cut off below
+	l.closeAll()
+	<-served
+	return nil
+}
+
+func (g *Gateway) handle(ctx *fasthttp.RequestCtx) {
+	r := g.newRequest(ctx)
+	defer func() {
+		if cause := recover(); cause != nil {
+			g.Log.Error("the gateway panicked", "error", cause, "stack", string(debug.Stack()))
+			ctx.Response.Reset()
+			r.fail(&bus.Failure{Component: router.ComponentRouter, Reason: "internal_error", Message: "the gateway failed"})
+		}
+		r.finish()
+	}()
+	switch {
+	case !strings.HasPrefix(r.path, "/") || strings.Contains(r.target, " "):
+		r.text(http.StatusBadRequest, "the request's target must be a path, with spaces escaped")
+	case strings.HasPrefix(r.path, "/_kaon/"), strings.HasPrefix(r.path, "/fission-function/"):
+		g.serveByName(r)
+	case !g.serveOwn(r):
+		g.serveRoute(r)
+	}
+}
+
+// serveOwn answers the paths that no route may have.
+func (g *Gateway) serveOwn(r *request) bool {
+	if r.method != http.MethodGet && r.method != http.MethodHead {
+		return false
+	}
+	switch r.path {
+	case "/", "/router-healthz":
+		r.write(&bus.Answer{Status: http.StatusOK})
+	case "/readyz":
+		if err := g.Ready(); err != nil {
+			r.text(http.StatusServiceUnavailable, err.Error())
+		} else {
+			r.text(http.StatusOK, "ok")
+		}
+	case "/_version":
+		r.json(http.StatusOK, map[string]any{"Build": map[string]string{"Version": g.Version}})
+	default:
+		return false
+	}
+	return true
+}
+
+func (g *Gateway) serveRoute(r *request) {
+	routes, path := g.routes(), pattern.Normalize(r.path)
+	if wanted := r.preflightMethod(); wanted != "" {
+		m, _ := routes.find(r.host, wanted, path)
+		if m.route == nil || m.cors == nil {
+			m, _ = routes.find(r.host, r.method, path)
+		}
+		if m.route != nil && m.cors != nil {
+			m.cors.preflight(r)
+			return
+		}
+	}
+	m, allowed := routes.find(r.host, r.method, path)
+	switch {
+	case m.route != nil:
+		r.cors = m.cors
+		g.call(r, destination{function: m.pick(), source: m.source, path: m.functionPath(r.path, path), variables: m.variables})
+	case len(allowed) > 0:
+		r.text(http.StatusMethodNotAllowed, "this route takes "+strings.Join(allowed, ", "), "Allow", strings.Join(allowed, ", "))
+	default:
+		r.text(http.StatusNotFound, "404 page not found: no route matches this path")
+	}
+}
+
+// handleUnreadable answers a request that could not be parsed.
+func (g *Gateway) handleUnreadable(ctx *fasthttp.RequestCtx, err error) {
+	r := g.newRequest(ctx)
+	var tooLarge *fasthttp.ErrSmallBuffer
+	var network net.Error
+	switch {
+	case errors.As(err, &tooLarge):
+		r.fail(g.headersTooLarge())
+	case errors.As(err, &network) && network.Timeout():
+		r.fail(g.callerTooSlow())
+	default:
+		r.text(http.StatusBadRequest, "the request is not valid HTTP/1.1")
+	}
+	r.conn.linger.Store(true)
+}
+
+// handleExpect refuses a body that is too large before the caller sends it.
+func (g *Gateway) handleExpect(ctx *fasthttp.RequestCtx) int {
+	if int64(ctx.Request.Header.ContentLength()) <= g.MaxBodyBytes {
+		return http.StatusContinue
+	}
+	r := g.newRequest(ctx)
+	r.fail(g.bodyTooLarge())
+	r.conn.linger.Store(true)
+	return http.StatusRequestEntityTooLarge
+}
+
+// debugLog takes fasthttp's remarks, which are all about what callers did.
+type debugLog struct{ log *slog.Logger }
+
+func (l debugLog) Printf(format string, args ...any) {
+	l.log.Debug("a connection to the gateway failed", "error", fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,136 @@
+package gateway
+
+import (
+	"encoding/binary"
+	"math/rand/v2"
+	"strings"
+
+	"github.com/google/uuid"
+	"github.com/valyala/fasthttp"
+
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/events"
+	"github.com/kaon-faas/kaon/router"
+	"github.com/kaon-faas/kaon/storage/pattern"
+)
+
+const requestIDHeader = "X-Fission-Request-ID"
+
+// request is one HTTP request. Its strings are copies, because fasthttp reuses its buffers.
+type request struct {
+	ctx  *fasthttp.RequestCtx
+	conn *conn
+
+	method, host string
+	// target is the path and query as the caller wrote them.
+	target, path string
+	// eventID is new; requestID is the caller's, or else the same.
+	eventID, requestID string
+
+	cors        *cors
+	tokenHeader string // the header that held Kaon's token, which the function must not see
+	detailed    bool   // whether the caller may see the detail of a failure
+	upload      *upload
+	unread      bool // whether some of the body may still be on the connection
+	streamed    bool // whether the answer goes on after the handler has returned
+}
+
+func (g *Gateway) newRequest(ctx *fasthttp.RequestCtx) *request {
+	h := &ctx.Request.Header
+	r := &request{ctx: ctx, conn: ctx.Conn().(*conn), method: string(h.Method()), host: string(h.Host()), target: string(h.RequestURI())}
+	if _, rest, absolute := strings.Cut(r.target, "://"); absolute && r.target[0] != '/' {
+		end := strings.IndexAny(rest+"/", "/?")
+		r.host, r.target = rest[:end], "/"+strings.TrimPrefix(rest[end:], "/")
+	}
+	r.path, _, _ = strings.Cut(r.target, "?")
+	r.unread = h.ContentLength() == -1 || h.ContentLength() > prefetched
+
+	r.eventID, r.requestID = newID(), r.header(requestIDHeader)
+	if len(r.requestID) == 0 || len(r.requestID) > 192 || strings.ContainsFunc(r.requestID, func(c rune) bool { return c <= ' ' || c > '~' }) {
+		r.requestID = r.eventID
+	}
+	r.detailed = g.Debug && r.header("X-Fission-Debug") == "true"
+	return r
+}
+
+// newID returns a random UUID. The runtime's generator is ChaCha8, and needs no system call.
+func newID() string {
+	var id uuid.UUID
+	binary.LittleEndian.PutUint64(id[:8], rand.Uint64())
+	binary.LittleEndian.PutUint64(id[8:], rand.Uint64())
+	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80
+	return id.String()
+}
+
+func (r *request) header(name string) string { return string(r.ctx.Request.Header.Peek(name)) }
+
+// forward returns the headers that the function gets, and sets the attributes
+// of event that they carry. own reports that they make a whole CloudEvent.
+func (r *request) forward(variables []pattern.Variable, event *events.Event) (_ bus.Header, own bool, err error) {
+	h := &r.ctx.Request.Header
+	connection := r.header("Connection")
+	if strings.EqualFold(connection, "keep-alive") {
+		connection = ""
+	}
+	list := make([]byte, 0, len(h.RawHeaders())+len(r.target)+256)
+	var forwardedFor []byte
+	hostKnown := false
+
+	h.DisableNormalizing()
+	defer h.EnableNormalizing()
+	for rawName, value := range h.AllInOrder() {
+		name := string(rawName)
+		switch {
+		case router.HopByHop(name, connection), isPlatformHeader(name), router.Is(name, r.tokenHeader):
+			continue
+		case router.Is(name, "X-Forwarded-For"):
+			forwardedFor = append(append(forwardedFor, value...), ", "...)
+			continue
+		case router.Is(name, "X-Forwarded-Host"), router.Is(name, "Forwarded"):
+			hostKnown = true
+		case router.Is(name, "Content-Type"):
+			event.DataContentType = string(value)
+		case router.HasPrefix(name, "ce-"):
+			own = own || router.Is(name, "ce-specversion")
+			if err := event.SetHeader(string(rawName), string(value)); err != nil {
+				return "", false, err
+			}
+		}
+		list = bus.AppendHeader(list, rawName, value)
+	}
+
+	list = bus.AppendHeader(list, "X-Forwarded-For", append(forwardedFor, r.conn.remoteIP...))
+	if !hostKnown && r.host != "" {
+		list = bus.AppendHeader(list, "X-Forwarded-Host", r.host)
+		list = bus.AppendHeader(list, "Forwarded", "host="+r.host+";")
+	}
+	list = bus.AppendHeader(list, "X-Fission-Full-Url", r.target)
+	list = bus.AppendHeader(list, requestIDHeader, r.requestID)
+	for _, v := range variables {
+		list = bus.AppendHeader(list, fasthttp.AppendNormalizedHeaderKey(nil, "X-Fission-Params-"+v.Name), escapeControls(v.Value))
+	}
+	return bus.Header(list), own, nil
+}
+
+// isPlatformHeader names the headers that a function may trust, which a caller's never replace.
+func isPlatformHeader(name string) bool {
+	if router.HasPrefix(name, "X-Fission-") {
+		return router.HasPrefix(name, "X-Fission-Params-") || router.HasPrefix(name, "X-Fission-Function-") ||
+			router.Is(name, "X-Fission-Full-Url") || router.Is(name, requestIDHeader)
+	}
+	return router.Is(name, "Host") || router.Is(name, "Expect")
+}
+
+// escapeControls keeps a decoded path variable from ending its header.
+func escapeControls(value string) []byte {
+	const hex = "0123456789ABCDEF"
+	out := make([]byte, 0, len(value))
+	for _, c := range []byte(value) {
+		if c < ' ' || c == 0x7f {
+			out = append(out, '%', hex[c>>4], hex[c&15])
+		} else {
+			out = append(out, c)
+		}
+	}
+	return out
+}
