@@ -8,6 +8,8 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
+
+	"github.com/nats-io/nats.go"
 )
 
 // A link is one end of the conversation about one call: the answer, piped
@@ -89,11 +91,11 @@ func (l *link) send(kind frameKind, fill func([]byte) []byte) {
 	}
 	*buffer = b
 
-	reply := ""
+	msg := nats.Msg{Subject: l.peer, Data: b}
 	if kind == framePing {
-		reply = l.node.replySubject(goneToken, l.id) // the server answers here if the peer has gone
+		msg.Reply = l.node.replySubject(goneToken, l.id) // the server answers here if the peer has gone
 	}
-	if l.node.conn.PublishRequest(l.peer, reply, b) != nil {
+	if l.node.conn.PublishMsg(&msg) != nil {
 		l.end(ErrLost)
 	}
 }

@@ -52,6 +52,10 @@ class Code:
         except LoadError:
             raise
         except (Exception, SystemExit) as error:
+            frames = error.__traceback__
+            while frames and not frames.tb_frame.f_code.co_filename.startswith(self.folder):
+                frames = frames.tb_next  # the runtime's own frames tell the author nothing
+            traceback.print_exception(type(error), error, frames)
             raise LoadError(self.describe(error)) from error
         function = getattr(module, self.name, None)
         if not callable(function):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import socket
-import traceback
 from collections.abc import Iterable
 
 from . import flaskapp, loader, plain
@@ -26,8 +25,6 @@ class Runtime:
                 self.specialize(environ)
                 headers.append(("Kaon-Serial", "false" if self.server.threaded else "true"))
             except loader.LoadError as error:
-                if error.__cause__:
-                    traceback.print_exception(type(error.__cause__), error.__cause__, error.__cause__.__traceback__)
                 status, text = "500 Internal Server Error", str(error)
         elif environ["PATH_INFO"] != "/healthz":
             status, text = "500 Internal Server Error", "no function has been loaded"

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/valyala/fasthttp"
+	"golang.org/x/sync/errgroup"
+)
+
+// caller makes calls on one connection, as cheaply as it can, since it shares the cores.
+type caller struct {
+	net.Conn
+	reader   *bufio.Reader
+	response fasthttp.Response
+}
+
+func dial(addr string) (*caller, error) {
+	conn, err := net.Dial("tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	return &caller{Conn: conn, reader: bufio.NewReader(conn)}, conn.SetDeadline(time.Now().Add(5 * time.Minute))
+}
+
+func post(target string) []byte {
+	return []byte("POST " + target + " HTTP/1.1\r\nHost: bench\r\nContent-Type: application/octet-stream\r\nContent-Length: 1024\r\n\r\n" + strings.Repeat("x", 1024))
+}
+
+// call fails on any answer but the function's.
+func (c *caller) call(request []byte) (time.Duration, error) {
+	began := time.Now()
+	if _, err := c.Write(request); err != nil {
+		return 0, err
+	}
+	if err := c.response.Read(c.reader); err != nil {
+		return 0, err
+	}
+	if c.response.StatusCode() != fasthttp.StatusOK || string(c.response.Body()) != "ok" {
+		return 0, fmt.Errorf("answered %d %s", c.response.StatusCode(), c.response.Body())
+	}
+	return time.Since(began), nil
+}
+
+type result struct {
+	rate float64
+	p50  time.Duration
+}
+
+// load keeps one call in flight on each connection, for a time.
+func load(p path, connections int, d time.Duration) (result, error) {
+	request, began := post(p.target), time.Now()
+	took := make([][]time.Duration, connections)
+	var g errgroup.Group
+	for i := range connections {
+		g.Go(func() error {
+			c, err := dial(p.addr)
+			if err != nil {
+				return err
+			}
+			defer c.Close()
+			for len(took[i]) == 0 || time.Since(began) < d {
+				latency, err := c.call(request)
+				if err != nil {
+					return err
+				}
+				took[i] = append(took[i], latency)
+			}
+			return nil
+		})
+	}
+	if err := g.Wait(); err != nil {
+		return result{}, err
+	}
+	elapsed, all := time.Since(began), slices.Concat(took...)
+	slices.Sort(all)
+	return result{rate: float64(len(all)) / elapsed.Seconds(), p50: all[len(all)/2]}, nil
+}

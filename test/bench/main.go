@@ -1,0 +1,99 @@
+// Command bench measures Kaon against the function alone and a bare reverse
+// proxy, all in one interleaved run. Run it with "make bench".
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"slices"
+	"syscall"
+	"text/tabwriter"
+	"time"
+)
+
+var (
+	kaonPath = flag.String("kaon", "", "the kaon binary to measure")
+	rounds   = flag.Int("rounds", 5, "rounds of each measurement")
+	duration = flag.Duration("duration", 3*time.Second, "length of one round")
+	colds    = flag.Int("cold-starts", 30, "cold starts to time in each language")
+	proxyTo  = flag.String("proxy-to", "", "be the bare proxy, in front of this address")
+)
+
+func main() {
+	flag.Parse()
+	run := measure
+	if *proxyTo != "" {
+		run = serveProxy
+	}
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+// A path is one way to reach the function.
+type path struct{ name, addr, target string }
+
+func measure() error {
+	if *kaonPath == "" {
+		return errors.New("give -kaon, or run \"make bench\"")
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	r, err := newRig(ctx)
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	paths, err := r.paths()
+	if err != nil {
+		return err
+	}
+	fmt.Printf("No-op Node.js function, 1 KiB POSTs, %d cores shared with the load. Medians of %d rounds of %v (lowest-highest).\n\n", runtime.NumCPU(), *rounds, *duration)
+	if err := compare(paths); err != nil {
+		return err
+	}
+	fmt.Printf("\nWhat a cold start from a warm pool adds to a call, over %d functions each.\n\n", *colds)
+	return r.coldStarts()
+}
+
+// compare takes turns between the paths, so that whatever else the machine does falls on all alike.
+func compare(paths []path) error {
+	const baseline = 1
+	rates, latencies := make([][]float64, len(paths)), make([][]float64, len(paths))
+	for round := -1; round < *rounds; round++ { // the first only warms up
+		for i, p := range paths {
+			busy, busyErr := load(p, 64, *duration)
+			alone, aloneErr := load(p, 1, *duration/3)
+			if err := errors.Join(busyErr, aloneErr); err != nil {
+				return fmt.Errorf("%s: %w", p.name, err)
+			}
+			if round >= 0 {
+				rates[i], latencies[i] = append(rates[i], busy.rate), append(latencies[i], alone.p50.Seconds()*1e6)
+			}
+		}
+	}
+	w := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(w, "Path\tCalls/s, 64 connections\tAgainst the proxy\tp50 in µs, 1 connection")
+	for i, p := range paths {
+		ratios := make([]float64, *rounds)
+		for round := range ratios {
+			ratios[round] = rates[i][round] / rates[baseline][round]
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", p.name, summary(rates[i], 0), summary(ratios, 2), summary(latencies[i], 0))
+	}
+	return w.Flush()
+}
+
+func quantile(values []float64, q float64) float64 {
+	return slices.Sorted(slices.Values(values))[min(len(values)-1, int(q*float64(len(values))))]
+}
+
+func summary(values []float64, digits int) string {
+	return fmt.Sprintf("%.*f (%.*f-%.*f)", digits, quantile(values, 0.5), digits, slices.Min(values), digits, slices.Max(values))
+}
