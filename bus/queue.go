@@ -50,17 +50,18 @@ func (b *Bus) ServeCalls(ctx context.Context, term Term, cfg QueueConfig, handle
 		return err
 	}
 	serving, stop := context.WithCancel(term.Held)
-	var handlers, heartbeats sync.WaitGroup
+	var heartbeats sync.WaitGroup
 	heartbeats.Go(func() { n.run(serving) })
 	defer heartbeats.Wait()
 	defer stop()
 
-	var intake sync.Mutex // orders the last handlers.Go before handlers.Wait
+	handlers := workers[*nats.Msg]{idle: make(chan *nats.Msg), do: func(msg *nats.Msg) { b.serve(serving, n, msg, handle) }}
+	var intake sync.Mutex // orders the last handlers.start before handlers.stop
 	deliveries, err := b.conn.Subscribe("kaon._deliver."+term.ID, func(msg *nats.Msg) {
 		intake.Lock()
 		defer intake.Unlock()
 		if serving.Err() == nil {
-			handlers.Go(func() { b.serve(serving, n, msg, handle) })
+			handlers.start(msg)
 		}
 	})
 	if err != nil {
@@ -71,7 +72,7 @@ func (b *Bus) ServeCalls(ctx context.Context, term Term, cfg QueueConfig, handle
 		intake.Lock()
 		defer intake.Unlock()
 		_ = deliveries.Unsubscribe() // fails only on a closed connection
-		handlers.Wait()
+		handlers.stop()
 	}()
 	if err := deliveries.SetPendingLimits(-1, -1); err != nil {
 		return err

@@ -8,8 +8,11 @@ const (
 	// minStartCost is also the guess before any start has been timed.
 	minStartCost = 50 * time.Millisecond
 	// A backlog that lasts is not a burst, and repays a start many times over.
-	sustainedAfter   = time.Second
-	sustainedDivisor = 5
+	// Its calls are then to wait no longer than sustainedWait.
+	sustainedAfter = time.Second
+	sustainedWait  = 20 * time.Millisecond
+	// A step that did not pay is tried again after this long, in case that has changed.
+	retryStepAfter = time.Minute
 )
 
 // load is what has been measured of a function, and the scaling policy that
@@ -20,10 +23,14 @@ type load struct {
 	// progress is when a call last finished, or the function last became busy.
 	progress     time.Time
 	backlogSince time.Time
+	step         step
+}
 
-	// quiet is a low mean duration, measured with quietLive instances.
-	quiet     time.Duration
-	quietLive int
+// step is how things stood when instances were last added for short calls.
+type step struct {
+	at      time.Time
+	live    int
+	service time.Duration
 }
 
 // demand is a function's calls and instances at one moment.
@@ -34,7 +41,7 @@ type demand struct {
 	once             bool
 }
 
-func blend(mean, sample time.Duration, weight time.Duration) time.Duration {
+func blend(mean, sample, weight time.Duration) time.Duration {
 	if mean == 0 {
 		return sample
 	}
@@ -43,49 +50,53 @@ func blend(mean, sample time.Duration, weight time.Duration) time.Duration {
 
 func (l *load) started(took time.Duration) { l.startCost = blend(l.startCost, took, 4) }
 
-func (l *load) finished(now time.Time, took time.Duration, live int) {
-	l.progress, l.service, live = now, blend(l.service, took, 16), max(live, 1)
-	// Competing for the processors makes calls slower in proportion to the
-	// instances at most. Slower than that, and the function itself has changed.
-	explained := 4 * l.quiet * time.Duration(max(live, l.quietLive)) / time.Duration(max(l.quietLive, 1))
-	if l.service < l.quiet || l.service > explained {
-		l.quiet, l.quietLive = l.service, live
-	}
+func (l *load) finished(now time.Time, took time.Duration) {
+	l.progress, l.service = now, blend(l.service, took, 64)
 }
 
 // toAdd returns how many instances to start now: enough that the last waiting
 // call waits no longer than a start would take.
 func (l *load) toAdd(now time.Time, d demand) int {
-	if d.waiting <= 0 {
-		return 0
-	}
 	oneEach := ceilDiv(d.waiting, d.slots)
-	if d.once {
+	switch {
+	case d.waiting <= 0:
+		return 0
+	case d.once:
 		return min(oneEach, maxStarting) - d.starting
-	}
-	if d.live == 0 {
+	case d.live == 0:
 		return 1 - d.starting
 	}
-
-	cost := max(l.startCost, minStartCost)
-	service := l.service
-	if service < cost {
-		// When the processors are the bottleneck, each new instance makes every
-		// call slower, which would then argue for yet more instances.
-		service = min(service, 2*l.quiet)
-	}
-	if d.running > 0 { // calls that have not finished yet say that they take at least this long
-		service = max(service, now.Sub(l.progress))
-	}
-	add := oneEach
-	if service < cost {
-		if now.Sub(l.backlogSince) > sustainedAfter {
-			cost /= sustainedDivisor
-		}
-		add = min(oneEach, ceilDiv(d.waiting*int(service), d.slots*int(cost))-d.live)
-	}
 	// At most doubling lets each step be judged by what the one before achieved.
-	return min(add, d.live, maxStarting) - d.starting
+	most := min(oneEach, d.live, maxStarting)
+	cost := max(l.startCost, minStartCost)
+	stalled := d.running > 0 && now.Sub(l.progress) >= cost // which says more than calls that have finished
+	if stalled || l.service >= cost {
+		return most - d.starting
+	}
+
+	if now.Sub(l.backlogSince) > sustainedAfter {
+		cost = sustainedWait
+	}
+	add := min(most, ceilDiv(d.waiting*int(l.service), d.slots*int(cost))-d.live)
+	if add <= 0 || d.starting > 0 || !l.stepPaid(now, d.live) {
+		return 0
+	}
+	l.step = step{at: now, live: d.live, service: l.service}
+	return add
+}
+
+// stepPaid reports whether the last instances added gave at least half the
+// throughput that they promised. When the processors are the bottleneck they
+// only make every call slower, which would argue for yet more of them.
+func (l *load) stepPaid(now time.Time, live int) bool {
+	last := l.step
+	if live <= last.live || now.Sub(last.at) > retryStepAfter {
+		return true
+	}
+	before, after := float64(last.live)/float64(last.service), float64(live)/float64(l.service)
+	promised := before * float64(live) / float64(last.live)
+	// Far slower than before is not our doing: the function itself has changed.
+	return after >= (before+promised)/2 || after < before/4
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"time"
 
@@ -19,6 +20,8 @@ import (
 	"github.com/kaon-faas/kaon/router/gateway"
 	"github.com/kaon-faas/kaon/storage"
 )
+
+const ballast = 32 << 20
 
 // A stage is a set of parts that stop together.
 type stage struct {
@@ -45,6 +48,10 @@ func (s *stage) stop() {
 // It stops in stages: first the listeners, which finish their calls; then the
 // work of the lease, which finishes those of other gateways; then what both rest on.
 func (s *Server) Run(ctx context.Context, alongside func(context.Context) error) error {
+	// The live heap is small and every call allocates, so the collector would run
+	// many times a second. Ballast spaces that out, and being untouched takes no memory itself.
+	defer runtime.KeepAlive(make([]byte, ballast))
+
 	cache, caller := storage.NewCache(s.store, s.Log), bus.NewCaller(s.bus)
 	ready := func() error {
 		switch {
