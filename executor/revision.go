@@ -109,9 +109,11 @@ func (r *Revision) limits() limits {
 	return l
 }
 
+// gracePeriod is the time from asking an idle instance to stop to killing it.
+// Fission's defaults allow for calls to finish, which here they already have.
 func gracePeriod(env *resource.Environment) time.Duration {
-	if env.Spec.TerminationGracePeriod == 0 {
-		return 90 * time.Second
+	if given := env.Spec.TerminationGracePeriod; given != 0 && given != 90 && given != 360 {
+		return time.Duration(given) * time.Second
 	}
-	return time.Duration(env.Spec.TerminationGracePeriod) * time.Second
+	return 5 * time.Second
 }

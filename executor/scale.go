@@ -12,13 +12,14 @@ const (
 	sustainedAfter = time.Second
 	sustainedWait  = 20 * time.Millisecond
 	// A step that did not pay is tried again after this long, in case that has changed.
-	retryStepAfter = time.Minute
+	retryStepAfter = 30 * time.Second
 )
 
 // load is what has been measured of a function, and the scaling policy that
 // follows from it. It does no I/O and reads no clock.
 type load struct {
 	service   time.Duration // moving mean of a call's duration
+	samples   int
 	startCost time.Duration // moving mean of starting and specializing an instance
 	// progress is when a call last finished, or the function last became busy.
 	progress     time.Time
@@ -41,17 +42,23 @@ type demand struct {
 	once             bool
 }
 
-func blend(mean, sample, weight time.Duration) time.Duration {
+func blend(mean, sample time.Duration, weight int) time.Duration {
 	if mean == 0 {
 		return sample
 	}
-	return mean + (sample-mean)/weight
+	return mean + (sample-mean)/time.Duration(weight)
 }
 
 func (l *load) started(took time.Duration) { l.startCost = blend(l.startCost, took, 4) }
 
-func (l *load) finished(now time.Time, took time.Duration) {
-	l.progress, l.service = now, blend(l.service, took, 64)
+// finished notes a call. An instance's first is slow, and counts only for want of any other.
+func (l *load) finished(now time.Time, took time.Duration, first bool) {
+	if l.progress = now; !first {
+		l.samples = min(l.samples+1, 64)
+		l.service = blend(l.service, took, l.samples)
+	} else if l.samples == 0 {
+		l.service = took
+	}
 }
 
 // toAdd returns how many instances to start now: enough that the last waiting

@@ -141,7 +141,7 @@ func (e *Executor) giveBack(f *function, slot *Slot, used bool) {
 	}
 	if used && slot.unfit == "" {
 		f.starts.reset()
-		f.load.finished(now, now.Sub(slot.began))
+		f.load.finished(now, now.Sub(slot.began), in.calls == 1)
 	}
 	f.running--
 	if f.grant(); in.state != serving {

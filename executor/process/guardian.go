@@ -1,11 +1,15 @@
 package process
 
 import (
+	"bytes"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"os/exec"
+	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -13,7 +17,7 @@ import (
 
 // guardScript reads "+ GROUP" and "- GROUP" lines. Its input ends when the
 // server does, however that happens; it then kills the process groups still
-// listed, and removes the folder $1.
+// listed, kills what carries the mark $2 (see killMarked), and removes the folder $1.
 const guardScript = `trap '' HUP INT TERM
 groups=' '
 while read -r change group; do
@@ -23,6 +27,12 @@ while read -r change group; do
 	esac
 done
 for group in $groups; do kill -s KILL -- "-$group" 2>/dev/null; done
+for round in 1 2; do
+	for file in $(grep -lsF -- "$2" /proc/[0-9]*/environ); do
+		file=${file#/proc/}
+		kill -s KILL "${file%/environ}" 2>/dev/null
+	done
+done
 [ -z "$1" ] || rm -rf -- "$1"
 `
 
@@ -31,7 +41,9 @@ for group in $groups; do kill -s KILL -- "-$group" 2>/dev/null; done
 // of an instance nor anything on macOS.
 type guardian struct {
 	cleanup string
-	log     *slog.Logger
+	// mark starts a variable that every instance has, and that is this run's alone.
+	mark string
+	log  *slog.Logger
 
 	mu      sync.Mutex
 	groups  map[int]bool
@@ -41,14 +53,14 @@ type guardian struct {
 }
 
 func startGuardian(cleanup string, log *slog.Logger) (*guardian, error) {
-	g := &guardian{cleanup: cleanup, log: log, groups: map[int]bool{}}
+	g := &guardian{cleanup: cleanup, mark: "KAON_INSTANCE=" + rand.Text()[:12] + ".", log: log, groups: map[int]bool{}}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g, g.launch()
 }
 
 func (g *guardian) launch() (err error) {
-	shell := exec.Command("/bin/sh", "-c", guardScript, "guardian", g.cleanup)
+	shell := exec.Command("/bin/sh", "-c", guardScript, "guardian", g.cleanup, g.mark)
 	shell.Env, shell.Dir = []string{"PATH=/usr/bin:/bin"}, "/"
 	shell.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if g.input, err = shell.StdinPipe(); err == nil {
@@ -123,4 +135,26 @@ func (g *guardian) stop() {
 	exited := g.exited
 	g.mu.Unlock()
 	<-exited
+}
+
+// killMarked kills the processes that have a variable in their environment. That
+// finds what an instance started in another group, as timeout and setsid do.
+// Without /proc it finds nothing.
+func killMarked(variable string) {
+	for range 5 { // in case one of them was forking
+		entries, _ := os.ReadDir("/proc")
+		found := false
+		for _, entry := range entries {
+			pid, err := strconv.Atoi(entry.Name())
+			if err != nil {
+				continue
+			}
+			if variables, _ := os.ReadFile("/proc/" + entry.Name() + "/environ"); bytes.Contains(variables, []byte(variable+"\x00")) {
+				found = syscall.Kill(pid, syscall.SIGKILL) == nil || found
+			}
+		}
+		if !found {
+			return
+		}
+	}
 }

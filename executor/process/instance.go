@@ -56,7 +56,7 @@ func (b *Backend) Start(ctx context.Context, env *resource.Environment) (executo
 			cmd.Env = append(cmd.Env, v.Name+"="+v.Value)
 		}
 	}
-	cmd.Env = append(cmd.Env, "KAON_LISTEN_FD=3", "USERFUNCVOL="+in.dir,
+	cmd.Env = append(cmd.Env, "KAON_LISTEN_FD=3", b.guardian.mark+in.name, "USERFUNCVOL="+in.dir,
 		"KAON_SECRETS_DIR="+filepath.Join(in.dir, "secrets"), "KAON_CONFIGS_DIR="+filepath.Join(in.dir, "configs"))
 
 	if err := in.launch(); err != nil {
@@ -129,7 +129,9 @@ func (in *instance) supervise(stdout, stderr *os.File) {
 	}
 	in.mu.Unlock()
 
-	// A process that left the group may hold the pipes open for ever.
+	killMarked(b.guardian.mark + in.name)
+
+	// A process that has shed both its group and its environment may hold the pipes open for ever.
 	for _, pipe := range []*os.File{stdout, stderr} {
 		defer pipe.Close()
 		_ = pipe.SetReadDeadline(time.Now().Add(500 * time.Millisecond)) // pipes always take deadlines

@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -126,13 +127,13 @@ func (s *Set) find(ctx context.Context, found *interpreter, language, flag strin
 	return nil
 }
 
-// output runs cmd and returns what it printed. An error has the last line of its stderr.
+// output runs cmd and returns what it printed. An error has the first and last lines of its stderr.
 func (s *Set) output(cmd *exec.Cmd) ([]byte, error) {
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	err := s.Run(cmd)
 	if lines := strings.Split(strings.TrimSpace(stderr.String()), "\n"); err != nil && lines[0] != "" {
-		err = fmt.Errorf("%w: %s", err, lines[len(lines)-1])
+		err = fmt.Errorf("%w: %.400s", err, strings.Join(slices.Compact([]string{lines[len(lines)-1], lines[0]}), "; "))
 	}
 	return bytes.TrimSpace(stdout.Bytes()), err
 }

@@ -72,7 +72,8 @@ func (x *exchange) run(abort context.Context) (sent bool) {
 			reusable = false
 		}
 	}
-	if !reusable {
+	// Bytes past the end of an answer would be taken for the start of the next.
+	if !reusable || err != nil || conn.Reader.Buffered() > 0 {
 		x.slot.Hangup()
 	}
 	return true

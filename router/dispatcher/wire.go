@@ -123,8 +123,6 @@ func readAnswer(r *bufio.Reader, method string) (answer *bus.Answer, body io.Rea
 	reusable = !head.ConnectionClose()
 	switch {
 	case method == http.MethodHead, answer.Status == http.StatusNoContent, answer.Status == http.StatusNotModified:
-		// A runtime that sent a body regardless would spoil the next answer.
-		reusable = reusable && r.Buffered() == 0
 	case answer.Length >= 0:
 		body = &fixedBody{r, answer.Length}
 	case head.ContentLength() == -1:

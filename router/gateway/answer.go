@@ -89,9 +89,10 @@ func (r *request) writeHead(answer *bus.Answer) bool {
 	if r.cors != nil {
 		r.cors.grant(r.header("Origin"), add)
 	}
+	bodiless := r.method == http.MethodHead || answer.Status == http.StatusNoContent || answer.Status == http.StatusNotModified
 	if answer.Length >= 0 {
 		p.text = append(strconv.AppendInt(append(p.text, "Content-Length: "...), answer.Length, 10), "\r\n"...)
-	} else if r.ctx.Request.Header.IsHTTP11() {
+	} else if !bodiless && r.ctx.Request.Header.IsHTTP11() {
 		add("Transfer-Encoding", "chunked")
 	}
 
@@ -104,7 +105,9 @@ func (r *request) writeHead(answer *bus.Answer) bool {
 		r.fail(&bus.Failure{Component: router.ComponentFunction, Reason: router.ReasonFunctionError, Message: "the function's response headers are malformed", Detail: err.Error()})
 		return false
 	}
-	head.SetNoDefaultContentType(true)
+	if head.SetNoDefaultContentType(true); bodiless {
+		head.ResetConnectionClose()
+	}
 	return true
 }
 

@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -63,36 +64,54 @@ func (g *Gateway) newCall(r *request, to destination, fn *resource.Function) (*b
 		wait = max(wait, time.Duration(slow)*time.Second)
 	}
 	call := &bus.Call{Namespace: to.function.Namespace, Function: to.function.Name, Deadline: now.Add(wait)}
-	header, own, err := r.forward(to.variables, &call.Event)
+	header, version, err := r.forward(to.variables, &call.Event)
 	if err != nil {
-		return nil, refusal(reasonBadEvent, "%v", err)
+		return nil, err
 	}
-	call.Request = bus.Request{Method: r.method, Target: to.path + r.target[len(r.path):], Header: header}
+	call.Request = bus.Request{Method: r.method, Target: escape(to.path+r.target[len(r.path):], isHigh), Header: header}
 	if err := g.attachBody(r, call); err != nil {
 		return nil, err
 	}
-
-	event := &call.Event
-	if events.IsStructured(event.DataContentType) && call.Body == nil {
-		// The body passes unchanged, since it may be signed, and its attributes go beside it.
-		data, contentType := event.Data, event.DataContentType
-		if err := event.UnmarshalJSON(data); err != nil {
-			return nil, refusal(reasonBadEvent, "%v", err)
-		}
-		event.Data, event.DataContentType = data, contentType
-		return call, nil
-	}
-	given := own || event.ID+event.Source+event.Type+event.Time != "" || event.Extensions != nil
-	if !own {
-		event.ID, event.Source, event.Type = cmp.Or(event.ID, r.eventID), cmp.Or(event.Source, to.source), cmp.Or(event.Type, events.TypeHTTPRequest)
-		event.Time = cmp.Or(event.Time, now.UTC().Format(time.RFC3339Nano))
-	}
-	if given {
-		if err := event.Validate(); err != nil {
-			return nil, refusal(reasonBadEvent, "%v", err)
-		}
+	own, err := ownEvent(&call.Event, version, call.Body == nil)
+	if err != nil {
+		return nil, refusal(reasonBadEvent, "%v", err)
+	} else if !own {
+		wrap(&call.Event, events.Event{ID: r.eventID, Source: to.source, Type: events.TypeHTTPRequest, Time: now.UTC().Format(time.RFC3339Nano)})
 	}
 	return call, nil
+}
+
+// olderVersion is the CloudEvents version that some senders still use. Its events are ordinary requests.
+const olderVersion = "0.3"
+
+// ownEvent reports whether a request says that it is a CloudEvent, which it must then be.
+func ownEvent(event *events.Event, version string, hasData bool) (bool, error) {
+	if !events.IsStructured(event.DataContentType) || !hasData {
+		if version == "" || version == olderVersion {
+			return false, nil
+		}
+		return true, cmp.Or(event.SetHeader("ce-specversion", version), event.Validate())
+	}
+	var claim struct{ SpecVersion string }
+	if json.Unmarshal(event.Data, &claim) == nil && claim.SpecVersion == olderVersion {
+		return false, nil
+	}
+	// The body passes unchanged, since it may be signed, and its attributes go beside it.
+	data, contentType := event.Data, event.DataContentType
+	err := event.UnmarshalJSON(data)
+	event.Data, event.DataContentType = data, contentType
+	return true, err
+}
+
+// wrap completes the attributes that an ordinary request brought from the gateway's
+// own. If they make no valid event they are only headers, which the function still gets.
+func wrap(event *events.Event, own events.Event) {
+	own.Data, own.DataContentType = event.Data, event.DataContentType
+	brought := event.ID+event.Source+event.Type+event.Time+event.Subject != "" || event.Extensions != nil
+	event.ID, event.Source, event.Type, event.Time = cmp.Or(event.ID, own.ID), cmp.Or(event.Source, own.Source), cmp.Or(event.Type, own.Type), cmp.Or(event.Time, own.Time)
+	if brought && event.Validate() != nil {
+		*event = own
+	}
 }
 
 // attachBody reads a small body now, and leaves any other to be piped.
@@ -125,7 +144,7 @@ func (g *Gateway) failure(err error) *bus.Failure {
 	case errors.Is(err, bus.ErrQueueFull):
 		return refusal(reasonCapacity, "too many calls are waiting for this function (--max-queue); the call did not run")
 	case errors.Is(err, bus.ErrTooLarge):
-		return g.headersTooLarge()
+		return refusal(reasonHeaderSize, "with the headers that the gateway adds, which repeat its path and query, the request is over the limit of 64 KiB")
 	}
 	message := "the dispatcher went away; the call may or may not have run"
 	if errors.Is(err, bus.ErrNoDispatcher) {

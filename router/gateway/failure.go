@@ -16,7 +16,7 @@ import (
 // The reasons for which the gateway itself fails a call.
 const (
 	reasonBadEvent    = "invalid_event"
-	reasonBadBody     = "invalid_body"
+	reasonBadRequest  = "invalid_request"
 	reasonBodySize    = "body_too_large"
 	reasonHeaderSize  = "headers_too_large"
 	reasonCallerSlow  = "client_timeout"
@@ -28,7 +28,7 @@ const (
 // statuses gives each reason its status. As in Fission, the rest are 500.
 var statuses = map[string]int{
 	reasonBadEvent:              http.StatusBadRequest,
-	reasonBadBody:               http.StatusBadRequest,
+	reasonBadRequest:            http.StatusBadRequest,
 	router.ReasonNoFunction:     http.StatusNotFound,
 	reasonCallerSlow:            http.StatusRequestTimeout,
 	reasonBodySize:              http.StatusRequestEntityTooLarge,
@@ -83,5 +83,5 @@ func (g *Gateway) unreadableBody(err error) *bus.Failure {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return g.callerTooSlow()
 	}
-	return refusal(reasonBadBody, "the request's body is malformed or cut short")
+	return refusal(reasonBadRequest, "the request's body is malformed or cut short")
 }

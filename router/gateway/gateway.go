@@ -63,10 +63,11 @@ func New(cfg Config) *Gateway { return &Gateway{Config: cfg} }
 // Run serves until ctx ends, and then lets the calls in flight finish.
 func (g *Gateway) Run(ctx context.Context, tcp net.Listener) error {
 	server := &fasthttp.Server{
-		Handler:       g.handle,
-		ErrorHandler:  g.handleUnreadable,
-		ExpectHandler: g.handleExpect,
-		Logger:        debugLog{g.Log},
+		Handler:        g.handle,
+		ErrorHandler:   g.handleUnreadable,
+		ExpectHandler:  g.handleExpect,
+		HeaderReceived: g.beforeBody,
+		Logger:         debugLog{g.Log},
 
 		ReadBufferSize: g.MaxHeaderBytes,
 		ReadTimeout:    g.CallerTimeout,
@@ -176,6 +177,16 @@ func (g *Gateway) handleUnreadable(ctx *fasthttp.RequestCtx, err error) {
 		r.text(http.StatusBadRequest, "the request is not valid HTTP/1.1")
 	}
 	r.conn.linger.Store(true)
+}
+
+// beforeBody keeps fasthttp from waiting for the start of a body that is refused or piped.
+func (g *Gateway) beforeBody(h *fasthttp.RequestHeader) (config fasthttp.RequestConfig) {
+	if length := int64(h.ContentLength()); length > g.MaxBodyBytes {
+		h.Set("Expect", "100-continue") // which leads to handleExpect
+	} else if length > bus.MaxInline {
+		config.MaxRequestBodySize = 1
+	}
+	return config
 }
 
 // handleExpect refuses a body that is too large before the caller sends it.

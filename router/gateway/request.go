@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math/rand/v2"
 	"strings"
 
@@ -65,8 +66,8 @@ func newID() string {
 func (r *request) header(name string) string { return string(r.ctx.Request.Header.Peek(name)) }
 
 // forward returns the headers that the function gets, and sets the attributes
-// of event that they carry. own reports that they make a whole CloudEvent.
-func (r *request) forward(variables []pattern.Variable, event *events.Event) (_ bus.Header, own bool, err error) {
+// of event that they carry. version is the CloudEvents version that they claim.
+func (r *request) forward(variables []pattern.Variable, event *events.Event) (_ bus.Header, version string, err error) {
 	h := &r.ctx.Request.Header
 	connection := r.header("Connection")
 	if strings.EqualFold(connection, "keep-alive") {
@@ -90,11 +91,12 @@ func (r *request) forward(variables []pattern.Variable, event *events.Event) (_ 
 			hostKnown = true
 		case router.Is(name, "Content-Type"):
 			event.DataContentType = string(value)
+		case router.Is(name, "ce-specversion"):
+			version = string(value)
 		case router.HasPrefix(name, "ce-"):
-			own = own || router.Is(name, "ce-specversion")
-			if err := event.SetHeader(string(rawName), string(value)); err != nil {
-				return "", false, err
-			}
+			_ = event.SetHeader(string(rawName), string(value)) // only a version can be refused
+		case strings.ContainsAny(name, " \t"):
+			return "", "", refusal(reasonBadRequest, "a header's name must have no spaces")
 		}
 		list = bus.AppendHeader(list, rawName, value)
 	}
@@ -107,9 +109,9 @@ func (r *request) forward(variables []pattern.Variable, event *events.Event) (_ 
 	list = bus.AppendHeader(list, "X-Fission-Full-Url", r.target)
 	list = bus.AppendHeader(list, requestIDHeader, r.requestID)
 	for _, v := range variables {
-		list = bus.AppendHeader(list, fasthttp.AppendNormalizedHeaderKey(nil, "X-Fission-Params-"+v.Name), escapeControls(v.Value))
+		list = bus.AppendHeader(list, fasthttp.AppendNormalizedHeaderKey(nil, "X-Fission-Params-"+v.Name), escape(v.Value, isControl))
 	}
-	return bus.Header(list), own, nil
+	return bus.Header(list), version, nil
 }
 
 // isPlatformHeader names the headers that a function may trust, which a caller's never replace.
@@ -121,16 +123,26 @@ func isPlatformHeader(name string) bool {
 	return router.Is(name, "Host") || router.Is(name, "Expect")
 }
 
-// escapeControls keeps a decoded path variable from ending its header.
-func escapeControls(value string) []byte {
-	const hex = "0123456789ABCDEF"
-	out := make([]byte, 0, len(value))
-	for _, c := range []byte(value) {
-		if c < ' ' || c == 0x7f {
-			out = append(out, '%', hex[c>>4], hex[c&15])
-		} else {
-			out = append(out, c)
+// isControl picks the bytes with which a decoded path variable could end its header.
+func isControl(c byte) bool { return c < ' ' || c == 0x7f }
+
+// isHigh picks the bytes that some callers leave unescaped in a target, and that Node refuses there.
+func isHigh(c byte) bool { return c > 0x7f }
+
+// escape percent-encodes the bytes that pick picks.
+func escape(text string, pick func(byte) bool) string {
+	for i := range len(text) {
+		if pick(text[i]) {
+			var escaped strings.Builder
+			for _, c := range []byte(text) {
+				if pick(c) {
+					fmt.Fprintf(&escaped, "%%%02X", c)
+				} else {
+					escaped.WriteByte(c)
+				}
+			}
+			return escaped.String()
 		}
 	}
-	return out
+	return text
 }

@@ -31,7 +31,8 @@ type EnvironmentSpec struct {
 	// demand. Versions 1 and 2 always have 3.
 	PoolSize  *int                        `json:"poolsize,omitempty"`
 	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
-	// TerminationGracePeriod is the seconds from asking an idle instance to stop to killing it. Zero means 90.
+	// TerminationGracePeriod is the seconds from asking an idle instance to stop to killing it.
+	// Zero, and Fission's defaults of 90 and 360, mean 5.
 	TerminationGracePeriod int `json:"terminationGracePeriod,omitempty"`
 	// KeepArchive leaves a zip packed.
 	KeepArchive                  bool   `json:"keeparchive,omitempty"`

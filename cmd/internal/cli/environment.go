@@ -72,7 +72,7 @@ func writeEnvironment(n noun[*resource.Environment], isNew bool) *cobra.Command 
 	flags.StringVar(&f.builder, "builder", "", "the builder's image; kept, but not used")
 	flags.StringVar(&f.buildCommand, "buildcmd", "", "the builder's command; kept, but not used")
 	flags.IntVar(&f.poolSize, "poolsize", 3, "warm instances to keep")
-	flags.IntVar(&f.grace, "graceperiod", 90, "seconds from asking an idle instance to stop to killing it")
+	flags.IntVar(&f.grace, "graceperiod", 90, "seconds from asking an idle instance to stop to killing it; Fission's default means 5")
 	flags.BoolVar(&f.keepArchive, "keeparchive", false, "leave zips packed")
 	flags.BoolVar(&f.externalNetwork, "externalnetwork", false, "no effect on processes")
 	flags.StringVar(&f.pullSecret, "imagepullsecret", "", "no effect on processes")

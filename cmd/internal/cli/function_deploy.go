@@ -108,7 +108,7 @@ func (a *app) packageFor(ctx context.Context, f *functionFlags, function string)
 func (a *app) routeFor(ctx context.Context, function string, f *routeFlags, e edits) (*resource.HTTPTrigger, error) {
 	if !e.given("url", "prefix") {
 		if e.given("method") {
-			return nil, errors.New("--method needs --url or --prefix")
+			a.warn("--method has no effect without --url or --prefix")
 		}
 		return nil, nil
 	}

@@ -42,7 +42,7 @@ token is KAON_TOKEN, or else generated once and kept in the data folder.`,
 			if err := a.completeConfig(cmd, &cfg, &sync); err != nil {
 				return err
 			}
-			return a.up(cmd.Context(), cfg, args)
+			return a.up(cmd, cfg, args)
 		},
 	}
 	flags := cmd.Flags()
@@ -104,11 +104,6 @@ func (a *app) completeConfig(cmd *cobra.Command, cfg *server.Config, sync *strin
 	if len(problems) > 0 {
 		return errors.New(strings.Join(problems, "; "))
 	}
-	for _, name := range []string{"bus-addr", "sync", "max-storage"} {
-		if cfg.NATSURL != "" && cmd.Flags().Changed(name) {
-			a.warn("--" + name + " has no effect with --nats-url; that server's own settings apply")
-		}
-	}
 
 	if *sync == "interval" {
 		cfg.SyncInterval = time.Second
@@ -124,7 +119,8 @@ func (a *app) completeConfig(cmd *cobra.Command, cfg *server.Config, sync *strin
 	return err
 }
 
-func (a *app) up(ctx context.Context, cfg server.Config, args []string) (err error) {
+func (a *app) up(cmd *cobra.Command, cfg server.Config, args []string) (err error) {
+	ctx := cmd.Context()
 	var project *project
 	if len(args) == 1 {
 		dir := filepath.Join(args[0], "specs")
@@ -142,6 +138,11 @@ func (a *app) up(ctx context.Context, cfg server.Config, args []string) (err err
 		return err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
+	for _, name := range []string{"bus-addr", "sync", "max-storage"} {
+		if cfg.NATSURL != "" && cmd.Flags().Changed(name) {
+			a.warn("--" + name + " has no effect with --nats-url; that server's own settings apply")
+		}
+	}
 	return s.Run(ctx, func(ctx context.Context) error {
 		if project == nil {
 			a.announce(s, nil)

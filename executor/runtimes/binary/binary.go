@@ -92,19 +92,48 @@ func (p *program) call(w http.ResponseWriter, r *http.Request) {
 	cmd := exec.CommandContext(ctx, p.command[0], p.command[1:]...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(requestVariables(r), p.variables...), out, os.Stderr
 	cmd.WaitDelay = 100 * time.Millisecond // for background jobs that keep stdout open
+	body := io.Reader(r.Body)
+	if !p.streaming && (r.ContentLength < 0 || r.ContentLength > maxHeldOutput/8) {
+		file, err := spool(body)
+		if err != nil {
+			out.finish(fmt.Errorf("read the request's body: %w", err))
+			return
+		}
+		defer file.Close()
+		body = file
+	}
 	stdin, err := cmd.StdinPipe()
 	if err == nil {
 		err = cmd.Start()
 	}
 	if err == nil {
 		fed := make(chan struct{})
-		go func() { defer close(fed); feed(stdin, r.Body, cmd.Process) }()
+		go func() { defer close(fed); feed(stdin, body, cmd.Process) }()
 		defer func() { _ = control.Flush(); <-fed }()
 		if err = cmd.Wait(); errors.Is(err, exec.ErrWaitDelay) {
 			err = nil
 		}
 	}
 	out.finish(err)
+}
+
+// spool reads a body into a nameless file. Many callers send all before they
+// read anything, and would deadlock with a program that answers as it reads.
+func spool(body io.Reader) (*os.File, error) {
+	file, err := os.CreateTemp("", "body-")
+	if err != nil {
+		return nil, err
+	}
+	if err = os.Remove(file.Name()); err == nil {
+		_, err = io.Copy(file, body)
+	}
+	if err == nil {
+		_, err = file.Seek(0, io.SeekStart)
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }
 
 // feed kills the program if the body breaks off, which it would otherwise take for a whole one.

@@ -66,7 +66,7 @@ var (
 	shellError    = regexp.MustCompile(`^:(?: line)? ?(\d+): `)
 )
 
-// commandFor runs a compiled program itself, and a script by its #! line or else by /bin/sh.
+// commandFor runs a compiled program itself, and a script by its #! line or else by a shell.
 func commandFor(path string) ([]string, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -99,6 +99,10 @@ func commandFor(path string) ([]string, error) {
 		interpreter, name = interpreter[1:], interpreter[1]
 	}
 	isShell := slices.Contains(shells, filepath.Base(name))
+	// Fission's sh is BusyBox's, and scripts use the parts of bash that it has and dash lacks.
+	if _, err := exec.LookPath("bash"); err == nil && (filepath.Base(name) == "sh" || filepath.Base(name) == "ash") {
+		name = "bash"
+	}
 	if interpreter[0], err = exec.LookPath(name); err != nil && isShell {
 		interpreter = []string{"/bin/sh"} // which is what Fission runs every script with
 	} else if err != nil {

@@ -49,7 +49,7 @@ function findScript(folder, name) {
   }
   const found = candidates.map((file) => path.join(folder, file)).find(isFile);
   if (!found) {
-    const choices = scripts.map((file) => file.replace(SCRIPT, "")).join(", ") || "(it has no script at its top)";
+    const choices = scripts.map((file) => file.replace(SCRIPT, "")).join(", ") || "(none is at its top; --deploy 'FOLDER/*' puts a folder's files there)";
     throw new Error(`the package has no script ${JSON.stringify(name || "index.js")}; give --entrypoint as FILE or FILE.EXPORT, where FILE is one of: ${choices}`);
   }
   return found;
@@ -90,6 +90,15 @@ function placeIn(text, folder) {
 }
 
 /**
+ * @param {string} file
+ * @param {(text: string) => boolean} test
+ * @returns {number} the first line that passes, or else 1
+ */
+function lineOf(file, test) {
+  return fs.readFileSync(file, "utf8").split("\n").findIndex(test) + 1 || 1;
+}
+
+/**
  * @param {any} error
  * @param {string} file
  * @param {string} folder
@@ -103,7 +112,8 @@ function describe(error, file, folder) {
     const child = spawnSync(process.execPath, ["--no-warnings", "--input-type=module", "-e", source], { encoding: "utf8", timeout: 10_000 });
     place = placeIn(child.stderr, folder);
   }
-  return `${place ?? `${file}:1`}: ${String(error).split("\n", 1)[0]}`;
+  const missing = /^Cannot find (?:package|module) '(?:.*\/)?(.+?)'/.exec(error?.message)?.[1];
+  return `${place ?? `${file}:${lineOf(file, (text) => text.includes(missing ?? ""))}`}: ${String(error).split("\n", 1)[0]}`;
 }
 
 /**
@@ -137,9 +147,9 @@ async function load(location, entryPoint) {
   if (found) {
     return found;
   }
-  const base = path.basename(file).replace(SCRIPT, "");
+  const base = (single ? path.basename(file) : path.relative(real, file)).replace(SCRIPT, "");
   const choices = Object.keys(exported).filter((key) => key !== "default" && key !== "module.exports" && typeof exported[key] === "function");
-  const line = fs.readFileSync(file, "utf8").split("\n").findIndex((text) => /\bexports?\b/.test(text)) + 1 || 1;
+  const line = lineOf(file, (text) => /\bexports?\b/.test(text));
   const what = name === "default" ? "no function is the default export or module.exports" : `there is no exported function ${name}`;
   const advice = choices.length ? `export it, or give --entrypoint one of: ${choices.map((key) => `${base}.${key}`).join(", ")}` : "export it";
   throw new Error(`${file}:${line}: missing entry point: ${what}; ${advice}`);

@@ -18,6 +18,32 @@ function matches(pattern, type) {
   return wanted.every((part, i) => part === "*" || part === actual[i] || (part.startsWith("*+") && actual[i]?.endsWith(part.slice(1))));
 }
 
+/**
+ * @param {string} wanted
+ * @param {string} offer
+ * @returns {boolean} whether they are the same, or one is the other with a region
+ */
+function sameFamily(wanted, offer) {
+  const [a, b] = [`${wanted.toLowerCase()}-`, `${offer.toLowerCase()}-`];
+  return wanted === "*" || a.startsWith(b) || b.startsWith(a);
+}
+
+/**
+ * @param {string} header an Accept header
+ * @param {string[]} offers
+ * @param {(wanted: string, offer: string) => boolean} fits
+ * @returns {string | string[] | false} the offer that the caller prefers; with none, what it accepts
+ */
+function negotiate(header, offers, fits) {
+  const accepted = header
+    .split(",")
+    .map((item) => ({ value: item.split(";", 1)[0].trim(), quality: Number(/;\s*q=([\d.]+)/.exec(item)?.[1] ?? 1) }))
+    .filter(({ value, quality }) => value && quality > 0)
+    .sort((a, b) => b.quality - a.quality)
+    .map(({ value }) => value);
+  return offers.length ? (accepted.map((wanted) => offers.find((offer) => fits(wanted, offer))).find(Boolean) ?? false) : accepted;
+}
+
 class Request extends IncomingMessage {
   /** @type {unknown} */
   body;
@@ -30,6 +56,8 @@ class Request extends IncomingMessage {
   baseUrl = "";
   protocol = "http";
   secure = false;
+  /** @type {string[]} as in Express when it trusts no proxy */
+  ips = [];
   /** @type {querystring.ParsedUrlQuery | undefined} */
   #query;
 
@@ -105,19 +133,26 @@ class Request extends IncomingMessage {
 
   /**
    * @param {...(string | string[])} offers
-   * @returns {string | string[] | false} the offer that the caller prefers; with none, what it accepts
+   * @returns {string | string[] | false}
    */
   accepts(...offers) {
-    const accepted = (this.headers.accept || "*/*")
-      .split(",")
-      .map((item) => ({ type: item.split(";", 1)[0].trim(), quality: Number(/;\s*q=([\d.]+)/.exec(item)?.[1] ?? 1) }))
-      .filter(({ quality }) => quality > 0)
-      .sort((a, b) => b.quality - a.quality)
-      .map(({ type }) => type);
-    if (offers.length === 0) {
-      return accepted;
-    }
-    return accepted.map((type) => offers.flat().find((offer) => matches(type, mediaType(offer)))).find(Boolean) ?? false;
+    return negotiate(this.headers.accept || "*/*", offers.flat(), (wanted, offer) => matches(wanted, mediaType(offer)));
+  }
+
+  /**
+   * @param {...(string | string[])} offers
+   * @returns {string | string[] | false}
+   */
+  acceptsLanguages(...offers) {
+    return negotiate(this.headers["accept-language"] || "*", offers.flat(), sameFamily);
+  }
+
+  /**
+   * @param {...(string | string[])} offers
+   * @returns {string | string[] | false}
+   */
+  acceptsEncodings(...offers) {
+    return negotiate(`${this.headers["accept-encoding"] ?? ""},identity;q=0.001`, offers.flat(), sameFamily);
   }
 }
 

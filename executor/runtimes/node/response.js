@@ -21,6 +21,8 @@ const { mediaType } = require("./media.js");
 class Response extends ServerResponse {
   /** @type {Record<string, unknown>} */
   locals = {};
+  // A body longer than it claims to be would be taken for the next answer.
+  strictContentLength = true;
 
   /** @param {number} code */
   status(code) {
@@ -133,6 +135,44 @@ class Response extends ServerResponse {
   /** @param {unknown} value */
   json(value) {
     return this.#defaultType("application/json; charset=utf-8").send(JSON.stringify(value));
+  }
+
+  /** @param {unknown} value */
+  jsonp(value) {
+    const callback = String(this.#request.query.callback ?? "").replace(/[^[\]\w$.]/g, "");
+    return callback ? this.type("js").send(`/**/ typeof ${callback} === 'function' && ${callback}(${JSON.stringify(value)});`) : this.json(value);
+  }
+
+  /** @returns {import("./request.js").Request} */
+  get #request() {
+    return /** @type {any} */ (this.req);
+  }
+
+  /** @param {Record<string, Function>} handlers by media type, or "default" */
+  format({ default: fallback, ...handlers }) {
+    const choice = Object.keys(handlers).length > 0 && String(this.#request.accepts(Object.keys(handlers)));
+    this.vary("Accept");
+    if (choice && Object.hasOwn(handlers, choice)) {
+      handlers[choice](this.req, this.type(choice));
+    } else if (fallback) {
+      fallback(this.req, this);
+    } else {
+      this.sendStatus(406);
+    }
+    return this;
+  }
+
+  /** @param {Record<string, string>} urls by relation */
+  links(urls) {
+    return this.append("Link", Object.entries(urls).map(([relation, url]) => `<${url}>; rel="${relation}"`).join(", "));
+  }
+
+  /**
+   * @param {string} file
+   * @param {string} [name]
+   */
+  download(file, name) {
+    return this.attachment(typeof name === "string" ? name : file).sendFile(file);
   }
 
   /** @param {number} code */

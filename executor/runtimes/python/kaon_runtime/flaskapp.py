@@ -42,7 +42,7 @@ def new_app(flask: Any, folder: str) -> Any:
 
 def load(code: Code) -> Application | None:
     """Returns None if Flask is not to be had."""
-    if any(code.brings(name) for name in FLASK_AND_ITS_NEEDS):
+    if code.brings("flask") or code.brings("werkzeug"):
         for name in [name for name in sys.modules if name.partition(".")[0] in FLASK_AND_ITS_NEEDS]:
             del sys.modules[name]
     flask = import_flask()

@@ -12,6 +12,7 @@ from types import CoroutineType, FunctionType, ModuleType
 from typing import Any, Callable
 
 Function = Callable[[], Any]
+NONE_AT_TOP = "(none is at its top; --deploy 'FOLDER/*' puts a folder's files there)"
 
 
 class LoadError(Exception):
@@ -78,7 +79,7 @@ class Code:
             modules = sorted(name[:-3] for name in os.listdir(self.path) if name.endswith(".py"))
             raise LoadError(
                 f"the package has no module {top!r}; give --entrypoint as MODULE.FUNCTION, "
-                f"where MODULE is one of: {', '.join(modules[:20]) or '(it has no .py file at its top)'}"
+                f"where MODULE is one of: {', '.join(modules[:20]) or NONE_AT_TOP}"
             )
         if spec.loader is not None:  # it is the entry point even if the standard library has that name
             module = sys.modules[top] = importlib.util.module_from_spec(spec)
@@ -89,7 +90,7 @@ class Code:
         if isinstance(error, SyntaxError) and error.filename and error.filename.startswith(self.folder):
             return f"{error.filename}:{error.lineno or 1}: {type(error).__name__}: {error.msg}"
         own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(self.folder)]
-        place = f"{own[-1].filename}:{own[-1].lineno}" if own else f"{self.path}:1"
+        place = f"{own[-1].filename}:{own[-1].lineno}" if own else f"entry point {self.module}.{self.name}"
         return f"{place}: {type(error).__name__}: {error}"
 
     def describe_missing(self, module: ModuleType) -> str:
@@ -105,7 +106,7 @@ class Code:
     def check_parameters(self, function: Callable[..., Any]) -> None:
         if isinstance(function, FunctionType):
             code = function.__code__
-            if code.co_argcount > len(function.__defaults__ or ()):
+            if code.co_argcount > len(function.__defaults__ or ()) or code.co_kwonlyargcount > len(function.__kwdefaults__ or ()):
                 raise LoadError(
                     f"{code.co_filename}:{code.co_firstlineno}: the entry point {self.name}() is called with no arguments; "
                     "remove its parameters, and read the request from flask.request"

@@ -147,6 +147,7 @@ class Response:
         self.begun = False
         self.chunked = False
         self.has_body = True
+        self.left = 0  # of the length that the function declared
 
     def run(self, app: Application, environ: Environ) -> bool:
         """Says whether the answer was complete."""
@@ -167,7 +168,9 @@ class Response:
             self.start("500 Internal Server Error", [("Content-Type", "text/plain"), ("Content-Length", str(len(text)))])
             self.write(text)
         self.send(b"0\r\n\r\n" if self.chunked else b"")
-        return True
+        if self.left:
+            print(f"the answer's body is {abs(self.left)} bytes off its Content-Length", file=sys.stderr)
+        return self.left <= 0
 
     def start(self, status: str, headers: Headers, _exc_info: Any = None) -> Callable[[bytes], None]:
         self.has_body = self.method != "HEAD" and status[:3] not in ("204", "304")
@@ -176,7 +179,7 @@ class Response:
         for name, value in headers:
             lower = name.lower()
             if lower == "content-length":
-                self.chunked = False
+                self.chunked, self.left = False, int(value) if self.has_body else 0
             if lower != "transfer-encoding":
                 lines.append(f"{name}: {value}")
         if any("\r" in line or "\n" in line for line in lines):
@@ -191,8 +194,11 @@ class Response:
         return self.write
 
     def write(self, data: bytes) -> None:
-        if data and self.has_body:
-            self.send(b"%x\r\n%b\r\n" % (len(data), data) if self.chunked else data)
+        if data and self.chunked:
+            self.send(b"%x\r\n%b\r\n" % (len(data), data))
+        elif data and self.has_body:
+            self.send(data[: max(self.left, 0)])  # more would be taken for the next answer
+            self.left -= len(data)
 
     def send(self, data: bytes) -> None:
         if not self.begun:

@@ -1,0 +1,29 @@
+// Package bustest gives a test a real bus.
+package bustest
+
+import (
+	"log/slog"
+	"testing"
+
+	"github.com/kaon-faas/kaon/bus"
+)
+
+const token = "test-token"
+
+// Start runs an embedded server on a free loopback port until the test ends.
+func Start(t *testing.T) *bus.Bus {
+	return open(t, bus.Config{Addr: "127.0.0.1:0", Dir: t.TempDir(), Token: token})
+}
+
+// Join connects to a bus as another server would.
+func Join(t *testing.T, b *bus.Bus) *bus.Bus { return open(t, bus.Config{URL: b.URL(), Token: token}) }
+
+func open(t *testing.T, cfg bus.Config) *bus.Bus {
+	t.Helper()
+	b, err := bus.Open(t.Context(), cfg, slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(b.Close)
+	return b
+}

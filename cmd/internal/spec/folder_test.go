@@ -1,0 +1,100 @@
+package spec
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"unicode/utf16"
+)
+
+const clean = `kind: DeploymentConfig
+uid: u
+---
+kind: Package
+metadata: {name: p}
+spec:
+  environment: {name: e}
+  deployment: {url: "archive://code"}
+---
+kind: ArchiveUploadSpec
+name: code
+include: ["*.sh"]
+---
+kind: Function
+metadata:
+  name: f
+  annotations: {since: 2020-01-02}
+spec:
+  environment: {name: e}
+  functionTimeout: 5
+  package:
+    packageref: {name: p}
+`
+
+// read returns a folder's objects and warnings as text, or its error.
+func read(t *testing.T, files map[string]string) string {
+	dir := t.TempDir()
+	files["../a.sh"] = "echo"
+	for name, text := range files {
+		path := filepath.Join(dir, "specs", name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil || os.WriteFile(path, []byte(text), 0o644) != nil {
+			t.Fatal("cannot write", path)
+		}
+	}
+	folder, err := Read(filepath.Join(dir, "specs"), "shop")
+	text := fmt.Sprint(err)
+	if err == nil {
+		text = strings.Join(folder.Warnings, "\n")
+		for _, o := range folder.objects {
+			encoded, _ := json.Marshal(o.Object)
+			text += string(encoded)
+		}
+	}
+	return strings.ReplaceAll(text, dir+"/specs/", "")
+}
+
+func TestFilesAsPeopleSaveThemReadAlike(t *testing.T) {
+	want := read(t, map[string]string{"a.yaml": clean})
+	for _, part := range []string{`"namespace":"shop"`, `"functionTimeout":5`, `"since":"2020-01-02"`} {
+		if !strings.Contains(want, part) {
+			t.Errorf("no %s in %s", part, want)
+		}
+	}
+	wide := []byte{0xff, 0xfe}
+	for _, unit := range utf16.Encode([]rune(clean)) {
+		wide = append(wide, byte(unit), byte(unit>>8))
+	}
+	for name, files := range map[string]map[string]string{
+		"byte-order mark and CRLF": {"a.yaml": "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n")},
+		"UTF-16":                   {"a.yaml": string(wide)},
+		"other case":               {"sub/A.YML": strings.NewReplacer("kind", "Kind", "spec", "Spec", "functionTimeout", "functiontimeout").Replace(clean)},
+		"empty documents":          {"a.yaml": "---\n# nothing\n---\n" + clean + "---\n", "empty.yaml": ""},
+		"ignored files":            {"a.yaml": clean, "._a.yaml": "\x00", "old/b.yaml": "[", "README": "[", ".specignore": "old/\r\n"},
+	} {
+		if got := read(t, files); got != want {
+			t.Errorf("%s: got %s", name, got)
+		}
+	}
+}
+
+func TestMistakesHaveAFileAndALine(t *testing.T) {
+	for _, c := range [][3]string{
+		{"functionTimeout", "functionTimout", "a.yaml:20: unknown field spec.functionTimout"},
+		{"Timeout: 5", "Timeout: soon", "a.yaml:20: spec.functionTimeout: must be a whole number"},
+		{"Timeout: 5", "Timeout: -5", "a.yaml:20: function \"f\" is invalid"},
+		{"Timeout: 5", "Timeout: 5\n  functionTimeout: 6", "a.yaml:21: malformed YAML"},
+		{"packageref: {name: p}", "packageref: {name: q}", "a.yaml:21: function \"f\" refers to package \"q\""},
+		{"archive://code", "archive://other", "a.yaml:6: package \"p\" needs the archive \"other\""},
+		{"*.sh", "*.py", "a.yaml:12: no file matches \"*.py\""},
+		{"kind: Function", "kind: Secret", "a.yaml:14: Kaon does not have the kind \"Secret\""},
+		{"kind: Function\nmetadata:\n  name: f", "kind: Package\nmetadata:\n  name: p", "a.yaml:14: package \"p\" is already defined at a.yaml:4"},
+		{"uid: u", "", "a.yaml:1: a spec folder needs exactly one DeploymentConfig"},
+	} {
+		if got := read(t, map[string]string{"a.yaml": strings.Replace(clean, c[0], c[1], 1)}); !strings.HasPrefix(got, c[2]) {
+			t.Errorf("got %.200s, want %s", got, c[2])
+		}
+	}
+}

@@ -1,0 +1,99 @@
+package fetch_test
+
+import (
+	"archive/zip"
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/kaon-faas/kaon/executor/fetch"
+	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/disk"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+// zipped takes entries as "name", "name*" for an executable, or "name->target".
+func zipped(entries ...string) []byte {
+	var archive bytes.Buffer
+	w := zip.NewWriter(&archive)
+	for _, entry := range entries {
+		name, content, isLink := strings.Cut(entry, "->")
+		header := &zip.FileHeader{Name: strings.TrimSuffix(name, "*")}
+		if isLink {
+			header.SetMode(fs.ModeSymlink | 0o777)
+		} else if header.Name != name {
+			header.SetMode(fs.ModeSetuid | 0o777)
+		}
+		file, _ := w.CreateHeader(header)
+		_, _ = file.Write([]byte(content))
+	}
+	_ = w.Close()
+	return archive.Bytes()
+}
+
+func tree(dir string) (names []string) {
+	_ = filepath.Walk(dir, func(path string, info fs.FileInfo, _ error) error {
+		if !info.IsDir() {
+			names = append(names, fmt.Sprint(path[len(dir):], " ", info.Mode()&(fs.ModeSymlink|fs.ModeSetuid|0o100)))
+		}
+		return nil
+	})
+	return names
+}
+
+var limits = fetch.Limits{Packed: 1 << 20, Unpacked: 1 << 20, Files: 10}
+
+func TestUnpacking(t *testing.T) {
+	for want, content := range map[string][]byte{
+		"[/a/b ---------- /bin/run L--x------ /run ---x------ /é ----------]": zipped(`a\b`, "run*", "bin/run->../run", "é", "__MACOSX/._run"),
+		`entry "../x" leads outside`:                 zipped("../x"),
+		`entry "/x" leads outside`:                   zipped("/x"),
+		`entry "..\\x" leads outside`:                zipped(`..\x`),
+		`entry "l": it is a link that leads outside`: zipped("l->/etc"),
+		`link "up" leads outside`:                    zipped("a/b->..", "up->a/b/.."),
+		`entry "up/x"`:                               zipped("a/b->..", "up->a/b/..", "up/x"),
+		"cut short":                                  zipped("a", "b")[:60],
+	} {
+		dir := t.TempDir()
+		path, err := fetch.NewCache(dir, nil, limits).Fetch(t.Context(), fetch.Code{Archive: resource.Archive{Literal: content}}, "owner")
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = fmt.Sprint(tree(path))
+		} else if left, _ := os.ReadDir(dir); len(left) > 0 {
+			t.Errorf("a refusal left %v", left)
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestCodeIsVerifiedSharedAndRemovedWithItsLastOwner(t *testing.T) {
+	stored, dir, content := t.TempDir(), t.TempDir(), zipped("a")
+	sum := storage.Sum(content)
+	archives, _ := disk.OpenArchives(stored)
+	cache := fetch.NewCache(dir, archives, limits)
+	code := fetch.Code{Archive: resource.Archive{URL: resource.StoredScheme + sum}, Filename: "app.jar", KeepPacked: true}
+
+	_ = os.WriteFile(filepath.Join(stored, sum), []byte("rotten"), 0o600)
+	if _, err := cache.Fetch(t.Context(), code, "first"); !errors.Is(err, storage.ErrChecksum) {
+		t.Errorf("a damaged archive gave %v", err)
+	}
+	_ = os.WriteFile(filepath.Join(stored, sum), content, 0o600)
+	first, _ := cache.Fetch(t.Context(), code, "first")
+	_ = os.Remove(filepath.Join(stored, sum))
+	if second, err := cache.Fetch(t.Context(), code, "second"); second != first || err != nil {
+		t.Errorf("fetched to %s and then to %s, with error %v", first, second, err)
+	}
+	for i, owner := range []string{"first", "second"} {
+		kept, _ := os.ReadFile(first)
+		if err := cache.Release(owner); err != nil || !bytes.Equal(kept, content) || len(tree(dir)) != 1-i {
+			t.Errorf("releasing the %s left %v, with error %v", owner, tree(dir), err)
+		}
+	}
+}

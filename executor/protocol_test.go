@@ -1,0 +1,40 @@
+package executor_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/kaon-faas/kaon/executor"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+type foreignRuntime struct {
+	executor.Instance
+	addr string
+}
+
+func (r foreignRuntime) Addr() (string, string) { return "tcp", r.addr }
+
+func TestAForeignRuntimeGetsExactlyFissionsProtocol(t *testing.T) {
+	requests := make(chan string, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		requests <- fmt.Sprintf("%s %s %s %s", r.Method, r.URL, r.Header.Get("Content-Type"), body)
+		w.WriteHeader(http.StatusAccepted)
+	}))
+	defer server.Close()
+	for version, want := range map[int]string{
+		1: "POST /specialize text/plain ",
+		3: `POST /v2/specialize application/json {"filepath":"/userfunc/deployarchive","functionName":"","url":"","envVersion":3,"FunctionMetadata":{"name":"f"}}`,
+	} {
+		rev := &executor.Revision{Function: new(resource.Function), Environment: &resource.Environment{Spec: resource.EnvironmentSpec{Version: version}}}
+		rev.Function.Name = "f"
+		_, err := executor.Specialize(t.Context(), foreignRuntime{addr: server.Listener.Addr().String()}, rev, "/userfunc/deployarchive", nil)
+		if got := <-requests; err != nil || got != want {
+			t.Errorf("got %s, with error %v", got, err)
+		}
+	}
+}

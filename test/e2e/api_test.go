@@ -1,0 +1,127 @@
+//go:build linux
+
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/getkin/kin-openapi/openapi3"
+
+	"github.com/kaon-faas/kaon/router/controller/client"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+func (k *kaon) rest(method, path, body, token string) answer {
+	request := must(http.NewRequestWithContext(k.t.Context(), method, k.front.api+path, strings.NewReader(body)))
+	request.Header.Set("Authorization", "Bearer "+token)
+	return read(k.http.Do(request))
+}
+
+// Every operation in the document is called, and must answer as the document says.
+func TestTheOpenAPIDocumentDescribesTheServer(t *testing.T) {
+	k := start(t)
+	doc := must(openapi3.NewLoader().LoadFromData([]byte(k.rest("GET", "/openapi.json", "", token).is(t, 200).body)))
+	check(t, doc.Validate(t.Context()))
+	bodies := map[string]string{
+		"environments": `{"metadata": {"name": "x"}, "spec": {"version": 3, "poolsize": 1, "runtime": {"image": "fission/binary-env"}}}`,
+		"packages":     `{"metadata": {"name": "x"}, "spec": {"environment": {"name": "x"}, "deployment": {"literal": "ZWNobw=="}}}`,
+		"functions":    `{"metadata": {"name": "x"}, "spec": {"environment": {"name": "x"}, "package": {"packageref": {"name": "x"}}}}`,
+		"httptriggers": `{"metadata": {"name": "x"}, "spec": {"relativeurl": "/x", "methods": ["GET"], "functionref": {"name": "x"}}}`,
+		"archives":     "content",
+	}
+	called := 0
+	for _, method := range []string{"POST", "PUT", "GET", "DELETE"} {
+		for template, item := range doc.Paths.Map() {
+			op := item.GetOperation(method)
+			if op == nil {
+				continue
+			}
+			called++
+			path, body := strings.NewReplacer("{namespace}", "default", "{name}", "x", "{sha256}", sum("content")).Replace(template), ""
+			for word, text := range bodies {
+				if strings.Contains(path, word) && op.RequestBody != nil {
+					body = text
+				}
+			}
+			if needsToken := op.Security == nil; needsToken != (k.rest(method, path, body, "wrong").status == 401) {
+				t.Errorf("%s %s: the document says that it needs a token: %v", method, path, needsToken)
+			}
+			a := k.rest(method, path, body, token)
+			described := op.Responses.Status(a.status)
+			if described == nil {
+				t.Errorf("%s %s answered %d %s", method, path, a.status, a.body)
+			} else if content := described.Value.Content.Get("application/json"); content != nil {
+				var value any
+				check(t, json.Unmarshal([]byte(a.body), &value))
+				check(t, content.Schema.Value.VisitJSON(value))
+			}
+		}
+	}
+	if called < 6*len(resource.Kinds()) {
+		t.Errorf("the document has only %d operations", called)
+	}
+}
+
+func TestWritesAreValidatedAndVersioned(t *testing.T) {
+	k := start(t)
+	const path = "/apis/fission.io/v1/namespaces/shop/environments"
+	a := k.rest("POST", path, `{"Metadata": {"name": "e"}, "status": {"observedGeneration": 9},
+		"spec": {"version": 3, "poolsize": 0, "runtime": {"image": "fission/node-env", "imagee": 1}, "imagepullsecret": "s"}}`, token).is(t, 201)
+	contains(t, strings.Join(a.header.Values("Warning"), "\n"), "unknown field spec.runtime.imagee", "spec.imagepullsecret has no effect here")
+	equal(t, "the given status was kept", strings.Contains(a.body, "observedGeneration"), false)
+
+	for body, want := range map[string]string{
+		`{`: "400 malformed JSON", `{"kind": "Function"}`: "400 this URL is for", `{"metadata": {"namespace": "other"}}`: "400 metadata.namespace",
+		`{"spec": {"version": "3"}}`:    "400 spec.version: must be a whole number",
+		`{"metadata": {"name": "A.b"}}`: "422 metadata.name", `{"metadata": {"name": "e"}, "spec": {"version": 3, "runtime": {"image": "i"}}}`: "409 already exists",
+	} {
+		a := k.rest("POST", path, body, token)
+		equal(t, body, fmt.Sprint(a.status), want[:3])
+		contains(t, a.body, want[4:])
+	}
+	k.rest("PUT", path+"/e", `{"spec": {"version": 2, "runtime": {"image": "i"}}}`, token).is(t, 422, "cannot change")
+	k.rest("GET", path+"/a.*", "", token).is(t, 404)
+
+	key := resource.Key{Namespace: "shop", Name: "e"}
+	stale := must(client.Get[*resource.Environment](t.Context(), k.api, key))
+	fresh := must(client.Edit(t.Context(), k.api, key, func(env *resource.Environment) error { env.Spec.KeepArchive = true; return nil }))
+	equal(t, "generation", fresh.Generation, 2)
+	if _, err := client.Update(t.Context(), k.api, stale); !client.Is(err, client.ReasonConflict) {
+		t.Errorf("a stale update gave %v", err)
+	}
+	equal(t, "in another namespace", len(must(client.All[*resource.Environment](t.Context(), k.api, "default"))), 0)
+	equal(t, "in all namespaces", len(must(client.All[*resource.Environment](t.Context(), k.api, ""))), 1)
+}
+
+func TestWatch(t *testing.T) {
+	k := start(t)
+	k.route("--name old --function f --url /old")
+	k.cli("route", "wait", "--name", "old", "--for", "condition=RouteAdmitted")
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	events := make(chan string, 100)
+	go func() {
+		defer close(events)
+		_ = client.Watch(ctx, &client.Client{URL: k.front.api, Token: token, HTTP: k.http}, "default", func(e client.Event[*resource.HTTPTrigger]) error {
+			if e.Type == client.Synced {
+				events <- e.Type
+			} else if resource.Ready(e.Object) == nil || e.Type != client.Modified { // leaving out the writes of status
+				events <- e.Type + " " + e.Object.Spec.RelativeURL
+			}
+			return nil
+		})
+	}()
+	equal(t, "first events", <-events+", "+<-events, "ADDED /old, SYNCED")
+	k.route("-n other --name elsewhere --function f --url /elsewhere")
+	k.cli("route", "update", "--name", "old", "--url", "/changed")
+	equal(t, "event", <-events, "MODIFIED /changed")
+	k.cli("route", "delete", "--name", "old")
+	equal(t, "event", <-events, "DELETED /changed")
+	k.route("--name new --function f --url /new")
+	equal(t, "event", <-events, "ADDED /new")
+}

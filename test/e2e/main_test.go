@@ -1,0 +1,113 @@
+//go:build linux
+
+// Package e2e tests the built binary as its users see it. Every test has a
+// server of its own, and fails if that server leaves anything behind.
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+var secondGateway = flag.Bool("second-gateway", false, "send every call through a second server process on the same bus")
+
+// binary is the path of kaon, built with the race detector.
+var binary string
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "kaon-e2e-")
+	if err == nil {
+		binary = filepath.Join(dir, "kaon")
+		build := exec.Command("go", "build", "-race", "-o", binary, "github.com/kaon-faas/kaon/cmd/kaon")
+		build.Stdout, build.Stderr = os.Stdout, os.Stderr
+		err = build.Run()
+	}
+	code := 1
+	if err != nil {
+		fmt.Println("build kaon:", err)
+	} else {
+		code = m.Run()
+	}
+	_ = os.RemoveAll(dir)
+	os.Exit(code)
+}
+
+// environment is the test's own, without any setting of Kaon's.
+func environment(extra ...string) (variables []string) {
+	for _, variable := range os.Environ() {
+		if !strings.HasPrefix(variable, "KAON_") && !strings.HasPrefix(variable, "FISSION_") && !strings.HasPrefix(variable, "XDG_DATA_HOME=") {
+			variables = append(variables, variable)
+		}
+	}
+	return append(append(variables, "GORACE=atexit_sleep_ms=0"), extra...)
+}
+
+const patience = 60 * time.Second
+
+// eventually waits until check returns nil.
+func eventually(t *testing.T, check func() error) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+		err := check()
+		if err == nil {
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatalf("still, after %v: %v", patience, err)
+		}
+	}
+}
+
+func unless(ok bool, format string, args ...any) error {
+	if ok {
+		return nil
+	}
+	return fmt.Errorf(format, args...)
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %.300v, want %.300v", what, fmt.Sprint(got), fmt.Sprint(want))
+	}
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("no %q in: %.2000s", part, text)
+		}
+	}
+}
+
+// write creates files, given as names and contents in turn, in a new folder, and returns the first one's path.
+func write(t *testing.T, namesAndContents ...string) string {
+	t.Helper()
+	dir := t.TempDir()
+	for i := 0; i < len(namesAndContents); i += 2 {
+		path := filepath.Join(dir, namesAndContents[i])
+		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		check(t, os.WriteFile(path, []byte(namesAndContents[i+1]), 0o644))
+	}
+	return filepath.Join(dir, namesAndContents[0])
+}

@@ -1,0 +1,175 @@
+//go:build linux
+
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+)
+
+// process is one run of "kaon up".
+type process struct {
+	t                 *testing.T
+	cmd               *exec.Cmd
+	exited            chan struct{}
+	gateway, api, bus string
+	dataDir           string
+
+	mu     sync.Mutex
+	output bytes.Buffer
+}
+
+var anyPorts = []string{"--gateway-addr", "127.0.0.1:0", "--api-addr", "127.0.0.1:0"}
+
+// launch starts a server and waits for it to say that it is up.
+func launch(t *testing.T, variables []string, args ...string) *process {
+	t.Helper()
+	p := &process{t: t, cmd: exec.Command(binary, append([]string{"up"}, args...)...), exited: make(chan struct{})}
+	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = variables, p, p
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	check(t, p.cmd.Start())
+	go func() { _ = p.cmd.Wait(); close(p.exited) }()
+	t.Cleanup(func() {
+		p.kill()
+		if text := p.log(); strings.Contains(text, "DATA RACE") || strings.Contains(text, "panic") {
+			t.Errorf("the server raced or panicked:\n%s", text)
+		} else if t.Failed() {
+			t.Logf("the server's output ends:\n%s", text[max(0, len(text)-6000):])
+		}
+	})
+	eventually(t, func() error {
+		select {
+		case <-p.exited:
+			t.Fatalf("kaon up exited: %s", p.log())
+		default:
+		}
+		return unless(strings.Contains(p.log(), "Try it:"), "the server is not up")
+	})
+	field := func(name string) string {
+		return regexp.MustCompile(`(?m)^  ` + name + ` +(.+)$`).FindStringSubmatch(p.log())[1]
+	}
+	p.gateway, p.api, p.bus, p.dataDir = field("Gateway"), field("API"), field("Bus"), field("Data")
+	return p
+}
+
+func (p *process) Write(data []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.output.Write(data)
+}
+
+func (p *process) log() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.output.String()
+}
+
+func (p *process) awaitLog(text string) {
+	p.t.Helper()
+	eventually(p.t, func() error { return unless(strings.Contains(p.log(), text), "no %q in the server's output", text) })
+}
+
+func (p *process) running() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+func (p *process) signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
+
+func (p *process) kill() {
+	p.signal(syscall.SIGKILL)
+	<-p.exited
+}
+
+// stop asks the server to stop, and checks that it does so cleanly.
+func (p *process) stop() {
+	p.t.Helper()
+	p.signal(syscall.SIGTERM)
+	p.awaitCleanExit()
+}
+
+func (p *process) awaitCleanExit() {
+	p.t.Helper()
+	eventually(p.t, func() error { return unless(!p.running(), "the server is running") })
+	equal(p.t, "exit code", p.cmd.ProcessState.ExitCode(), 0)
+	equal(p.t, "processes after the server", len(p.instances()), 0)
+}
+
+// instances lists the live processes that work in one of this server's instance folders.
+func (p *process) instances() (pids []int) {
+	for _, link := range must(filepath.Glob("/proc/[0-9]*/cwd")) {
+		if dir, err := os.Readlink(link); err == nil && strings.HasPrefix(dir, filepath.Join(p.dataDir, "run")) {
+			pids = append(pids, must(strconv.Atoi(strings.Split(link, "/")[2])))
+		}
+	}
+	return pids
+}
+
+func (p *process) metric(name string) int {
+	response := must((&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get(p.api + "/metrics"))
+	defer response.Body.Close()
+	value := regexp.MustCompile(`(?m)^` + name + ` (.+)$`).FindSubmatch(must(io.ReadAll(response.Body)))[1]
+	return int(must(strconv.ParseFloat(string(value), 64)))
+}
+
+// footprint is what a server holds that a leak would add to.
+type footprint struct{ goroutines, descriptors int }
+
+func (p *process) footprint() footprint {
+	return footprint{p.metric("go_goroutines"), p.metric("process_open_fds")}
+}
+
+// leftovers reports what a server with no resources still holds.
+func (p *process) leftovers(before footprint) error {
+	files, now := must(filepath.Glob(filepath.Join(p.dataDir, "run", "[cis]*", "*"))), p.footprint()
+	return errors.Join(
+		unless(len(p.instances()) == 0, "instances are left: %v", p.instances()),
+		unless(len(files) == 0, "files are left: %v", files),
+		// The slack is for what the runtime and the bus start on first use, and for a lease's work that began after the first count.
+		unless(now.goroutines <= before.goroutines+3 && now.descriptors <= before.descriptors+2, "the server held %+v, and now holds %+v", before, now),
+	)
+}
+
+type outcome struct {
+	stdout, stderr string
+	code           int
+}
+
+// run runs a command to its end.
+func run(t *testing.T, variables []string, args ...string) outcome {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
+	defer cancel()
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, binary, args...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = variables, &stdout, &stderr
+	if err := cmd.Run(); cmd.ProcessState == nil || ctx.Err() != nil {
+		t.Fatalf("kaon %v: %v\n%s", args, err, &stderr)
+	}
+	return outcome{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}
+
+// failsWith checks that a command failed with one line that has all the parts.
+func (o outcome) failsWith(t *testing.T, parts ...string) {
+	t.Helper()
+	if o.code != 1 || o.stdout != "" || strings.Count(o.stderr, "\n") != 1 {
+		t.Errorf("want exit code 1 and one line on stderr only, got %+v", o)
+	}
+	contains(t, o.stderr, parts...)
+}
