@@ -133,11 +133,11 @@ func (c *Caller) try(ctx context.Context, r *route, call *Call) (*Answer, error)
 	msg.Subject = callSubject + r.term + "." + call.Namespace + "." + call.Function
 	msg.Reply = r.node.replySubject(storedToken, id)
 
-	var prepare func(*link)
-	if body := call.Body; body != nil {
-		prepare = func(l *link) { l.wantBody = func() { go upload(l, body) } }
-	}
-	l := r.node.open(ctx, id, r.frames, prepare)
+	l := r.node.open(ctx, id, r.frames, func(l *link) {
+		if l.expect(); call.Body != nil {
+			l.wantBody = func() { go upload(l, call.Body) }
+		}
+	})
 	if l.ctx.Err() != nil {
 		r.node.release(l)
 		return nil, errNoQueue
@@ -159,7 +159,7 @@ func (c *Caller) try(ctx context.Context, r *route, call *Call) (*Answer, error)
 	case err == nil && f.kind == frameHead:
 		answer.Body = &answerBody{pipe{link: l, granted: true}}
 		return answer, nil
-	case err != nil && f.kind != frameFailure && !errors.Is(err, errNoQueue) && !errors.Is(err, ErrQueueFull):
+	case err != nil && (f == nil || f.kind != frameFailure) && !errors.Is(err, errNoQueue) && !errors.Is(err, ErrQueueFull):
 		l.send(frameAbandon, nil)
 	}
 	r.node.release(l)

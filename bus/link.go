@@ -24,7 +24,7 @@ type link struct {
 	ctx context.Context
 	end context.CancelCauseFunc
 
-	inbox    chan frame
+	inbox    chan *frame  // nil if no numbered frame is expected
 	wantBody func()       // called once, when the other end first asks for the piped body
 	silence  atomic.Int32 // heartbeats since the last frame from the other end
 	sent     atomic.Uint32
@@ -100,21 +100,22 @@ func (l *link) send(kind frameKind, fill func([]byte) []byte) {
 	}
 }
 
-func decodeFrame(b []byte) (frame, bool) {
+// decodeFrame returns nil for what is not a frame.
+func decodeFrame(b []byte) *frame {
 	if len(b) < frameFixed || len(b) < frameFixed+int(b[13]) {
-		return frame{}, false
+		return nil
 	}
 	end := frameFixed + int(b[13])
-	return frame{
+	return &frame{
 		kind:    frameKind(b[0]),
 		serial:  binary.BigEndian.Uint32(b[1:]),
 		id:      linkID{number: binary.BigEndian.Uint64(b[5:]), node: string(b[frameFixed:end])},
 		payload: b[end:],
-	}, true
+	}
 }
 
 // receive takes a frame from the node's subscription. It never blocks.
-func (l *link) receive(f frame) {
+func (l *link) receive(f *frame) {
 	l.silence.Store(0)
 	switch {
 	case f.kind.numbered():
@@ -138,6 +139,9 @@ func (l *link) receive(f frame) {
 	}
 }
 
+// expect makes room for a head, a window of data, and an end.
+func (l *link) expect() { l.inbox = make(chan *frame, window+2) }
+
 func (l *link) creditChannel() chan struct{} {
 	l.creditsOnce.Do(func() { l.credits = make(chan struct{}, window) })
 	return l.credits
@@ -158,7 +162,7 @@ func (l *link) grant(n byte) {
 
 // next returns the next numbered frame, or the failure that the other end
 // sent. Frames that arrived before the link ended are still delivered.
-func (l *link) next() (f frame, err error) {
+func (l *link) next() (f *frame, err error) {
 	select {
 	case f = <-l.inbox:
 	case <-l.ctx.Done():

@@ -58,7 +58,7 @@ func (n *node) replySubject(token string, id linkID) string {
 func (n *node) receive(msg *nats.Msg) {
 	token, rest, _ := strings.Cut(msg.Subject[len(linkSubject)+len(n.name)+1:], ".")
 	if token == framesToken {
-		if f, ok := decodeFrame(msg.Data); ok {
+		if f := decodeFrame(msg.Data); f != nil {
 			if l := n.find(f.id, f.kind == frameAbandon); l != nil {
 				l.receive(f)
 			}
@@ -85,14 +85,12 @@ func (n *node) find(id linkID, abandon bool) *link {
 	return l
 }
 
-// open adds a link, which the caller must pass to release. prepare, if set,
+// open adds a link, which the caller must pass to release. prepare
 // runs before any frame can reach it.
 func (n *node) open(ctx context.Context, id linkID, peer string, prepare func(*link)) *link {
-	l := &link{node: n, id: id, peer: peer, inbox: make(chan frame, window+2)}
+	l := &link{node: n, id: id, peer: peer}
 	l.ctx, l.end = context.WithCancelCause(ctx)
-	if prepare != nil {
-		prepare(l)
-	}
+	prepare(l)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if _, gone := n.abandoned[id]; gone {

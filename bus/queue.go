@@ -160,12 +160,15 @@ func (b *Bus) serve(abort context.Context, n *node, msg *nats.Msg, handle func(c
 		_ = msg.Respond(nil) // at worst it keeps its place until the term ends
 		return
 	}
-	in := &Incoming{Call: call, link: n.open(context.Background(), from, framesSubject(from.node), nil), ack: msg.Reply}
+	in := &Incoming{Call: call, ack: msg.Reply}
+	in.link = n.open(context.Background(), from, framesSubject(from.node), func(l *link) {
+		if call.Length != notPiped {
+			l.expect()
+			call.Body = &pipe{link: l}
+		}
+	})
 	defer n.release(in.link)
 	defer in.Dequeue()
-	if call.Length != notPiped {
-		call.Body = &pipe{link: in.link}
-	}
 	handle(abort, in)
 }
 

@@ -8,7 +8,9 @@ const (
 	// minStartCost is also the guess before any start has been timed.
 	minStartCost = 50 * time.Millisecond
 	// A backlog that lasts is not a burst, and repays a start many times over.
-	// Its calls are then to wait no longer than sustainedWait.
+	// Its calls are then to wait no longer than sustainedWait, and it gets at least
+	// sustainedLeast instances, since one alone idles between each call and the next.
+	sustainedLeast = 3
 	sustainedAfter = time.Second
 	sustainedWait  = 20 * time.Millisecond
 	// A step that did not pay is tried again after this long, in case that has changed.
@@ -82,7 +84,9 @@ func (l *load) toAdd(now time.Time, d demand) int {
 	}
 
 	if now.Sub(l.backlogSince) > sustainedAfter {
-		cost = sustainedWait
+		if cost = sustainedWait; d.live < sustainedLeast {
+			return min(most, sustainedLeast-d.live) - d.starting
+		}
 	}
 	add := min(most, ceilDiv(d.waiting*int(l.service), d.slots*int(cost))-d.live)
 	if add <= 0 || d.starting > 0 || !l.stepPaid(now, d.live) {

@@ -42,7 +42,7 @@ func TestScalingFollowsWhatInstancesAchieve(t *testing.T) {
 		"one caller":                         {1, waits(time.Second), 1, 1},
 		"slow calls get an instance each":    {100, waits(time.Second), 100, 100},
 		"short waits get enough":             {200, waits(20 * time.Millisecond), 80, 200},
-		"calls that take no time need few":   {64, computes(100 * time.Microsecond), 1, 1},
+		"calls that take no time need few":   {64, computes(100 * time.Microsecond), 3, 3},
 		"busy processors do not get a crowd": {1000, computes(time.Millisecond), 2, 8},
 	} {
 		if got := settle(c.callers, c.service); got < c.least || got > c.most {

@@ -20,6 +20,8 @@ type subject struct {
 	deletedUID string
 }
 
+func (s subject) String() string { return s.kind.Singular() + " " + s.key.String() + s.deletedUID }
+
 func (f *function) judge(verdict storage.Verdict) {
 	f.judged, f.verdict = f.seen, verdict
 	f.phase = f.currentPhase()

@@ -47,7 +47,7 @@ type verifier struct {
 func (v *verifier) Read(p []byte) (int, error) {
 	n, err := v.r.Read(p)
 	v.hash.Write(p[:n])
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		if got := hex.EncodeToString(v.hash.Sum(nil)); got != v.sum {
 			err = fmt.Errorf("%w: the content has SHA-256 %s, not %s", ErrChecksum, got, v.sum)
 		}

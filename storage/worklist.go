@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -74,7 +75,7 @@ func (w *Worklist[K]) Run(ctx context.Context, log *slog.Logger, look func(conte
 			case <-ctx.Done():
 			}
 		} else if err := look(ctx, key); err != nil && ctx.Err() == nil {
-			log.Warn("could not bring a resource up to date; trying again", "resource", key, "error", err)
+			log.Warn("could not bring a resource up to date; trying again", "resource", fmt.Sprint(key), "error", err)
 			w.AddAfter(key, time.Second)
 		}
 	}

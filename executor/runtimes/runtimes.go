@@ -87,6 +87,7 @@ func (s *Set) Command(ctx context.Context, runtime *resource.Runtime) (cmd *exec
 		cmd = exec.Command(s.node.Path, filepath.Join(s.dir, "node", "server.js"))
 	case resource.Binary:
 		cmd = exec.Command(s.cfg.Binary[0], s.cfg.Binary[1:]...)
+		cmd.Args[0] = "kaon" // which is what ps shows
 	default:
 		return nil, fmt.Errorf("image %q has no built-in runtime; use fission/python-env, fission/node-env or fission/binary-env", runtime.Image)
 	}

@@ -34,6 +34,8 @@ type subject struct {
 	Key  resource.Key  `json:"key"`
 }
 
+func (s subject) String() string { return s.Kind.Singular() + " " + s.Key.String() }
+
 func (s subject) encode() []byte {
 	text, _ := json.Marshal(s) // strings always marshal
 	return text

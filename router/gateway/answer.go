@@ -138,6 +138,9 @@ func (r *request) stream(answer *bus.Answer, done func()) {
 
 // finish runs as the handler returns.
 func (r *request) finish() {
+	if r.body != nil {
+		bodies.Put(r.body)
+	}
 	if !r.streamed {
 		r.upload.close()
 	}

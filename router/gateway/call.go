@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/kaon-faas/kaon/bus"
@@ -114,6 +116,8 @@ func wrap(event *events.Event, own events.Event) {
 	}
 }
 
+var bodies = sync.Pool{New: func() any { return new([]byte) }}
+
 // attachBody reads a small body now, and leaves any other to be piped.
 func (g *Gateway) attachBody(r *request, call *bus.Call) error {
 	length := int64(r.ctx.Request.Header.ContentLength())
@@ -124,7 +128,9 @@ func (g *Gateway) attachBody(r *request, call *bus.Call) error {
 		r.upload = &upload{gateway: g, conn: r.conn, body: r.ctx.RequestBodyStream(), length: length}
 		call.Body, call.Length = r.upload, length
 	case length > 0:
-		call.Event.Data = make([]byte, length)
+		r.body = bodies.Get().(*[]byte)
+		*r.body = slices.Grow((*r.body)[:0], int(length))
+		call.Event.Data = (*r.body)[:length]
 		if _, err := io.ReadFull(r.ctx.RequestBodyStream(), call.Event.Data); err != nil {
 			return g.unreadableBody(err)
 		}

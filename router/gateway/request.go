@@ -29,8 +29,9 @@ type request struct {
 	eventID, requestID string
 
 	cors        *cors
-	tokenHeader string // the header that held Kaon's token, which the function must not see
-	detailed    bool   // whether the caller may see the detail of a failure
+	tokenHeader string  // the header that held Kaon's token, which the function must not see
+	detailed    bool    // whether the caller may see the detail of a failure
+	body        *[]byte // borrowed, if the body is small
 	upload      *upload
 	unread      bool // whether some of the body may still be on the connection
 	streamed    bool // whether the answer goes on after the handler has returned

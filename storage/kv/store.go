@@ -187,7 +187,7 @@ func (s *Store) write(ctx context.Context, kind resource.Kind, doc document, rev
 	case bus.IsConflict(err):
 		return nil, storage.Describe(kind, key, conflict)
 	case bus.IsFull(err):
-		return nil, fmt.Errorf("%w; free some, or raise --max-storage", storage.ErrFull)
+		return nil, fmt.Errorf("%w; delete something, or raise --max-storage", storage.ErrFull)
 	case errors.Is(err, nats.ErrMaxPayload):
 		return nil, &resource.InvalidError{Kind: kind, Name: key.Name, Problems: []string{"spec: the object is larger than a bus message"}}
 	case err != nil:
@@ -258,8 +258,22 @@ func (s *Store) Delete(ctx context.Context, kind resource.Kind, key resource.Key
 		if err != nil {
 			return err
 		}
-		if err := s.kv.Delete(ctx, entry.Key(), jetstream.LastRevision(entry.Revision())); !bus.IsConflict(err) {
+		if err := s.kv.Delete(ctx, entry.Key(), jetstream.LastRevision(entry.Revision())); bus.IsFull(err) {
+			return s.deleteWhenFull(ctx, entry.Key())
+		} else if !bus.IsConflict(err) {
 			return err
 		}
 	}
+}
+
+// deleteWhenFull first frees the object's room, because the marker of a deletion needs some.
+func (s *Store) deleteWhenFull(ctx context.Context, key string) error {
+	stream, err := s.bus.JetStream().Stream(ctx, "KV_"+s.kv.Bucket())
+	if err == nil {
+		err = stream.Purge(ctx, jetstream.WithPurgeSubject("$KV."+s.kv.Bucket()+"."+key))
+	}
+	if err == nil {
+		err = s.kv.Delete(ctx, key)
+	}
+	return err
 }

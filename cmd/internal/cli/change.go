@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"reflect"
 	"slices"
 	"time"
@@ -88,6 +89,11 @@ func (c *change) awaitLoaded(ctx context.Context, namespace string, functions ..
 		}
 		return nil
 	})
+	if terminal, err := os.Stderr.Stat(); err == nil && terminal.Mode()&os.ModeCharDevice != 0 {
+		defer time.AfterFunc(3*time.Second, func() {
+			fmt.Fprintln(os.Stderr, "Waiting for the code to load; the server's terminal shows its output.")
+		}).Stop()
+	}
 	for _, name := range functions {
 		if err := c.api.WaitLoaded(ctx, resource.Key{Namespace: namespace, Name: name}); err != nil {
 			return err
