@@ -1,13 +1,10 @@
 package bus
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -82,28 +79,6 @@ func (c *Caller) follow(ctx context.Context) error {
 	}
 }
 
-// onCallReply handles what the server says to a published call.
-func onCallReply(l *link, msg *nats.Msg) {
-	switch {
-	case isNoResponders(msg):
-		l.end(errNoQueue)
-	case bytes.HasPrefix(msg.Data, []byte(`{"error"`)):
-		l.end(refusal(msg.Data))
-	}
-}
-
-func refusal(ack []byte) error {
-	var reply struct{ Error *jetstream.APIError }
-	if err := json.Unmarshal(ack, &reply); err != nil || reply.Error == nil {
-		return fmt.Errorf("the bus refused the call: %s", ack)
-	}
-	// JetStream has one error code for all of a stream's limits.
-	if text := reply.Error.Description; strings.Contains(text, "maximum") || strings.Contains(text, "too many requests") {
-		return ErrQueueFull
-	}
-	return fmt.Errorf("the bus refused the call: %w", reply.Error)
-}
-
 // Call publishes the call and blocks until its answer begins. While the lease
 // changes hands it waits, until the call's deadline. Ending ctx abandons the
 // call, and the answer's body too. The error is a *Failure if the dispatcher
@@ -131,7 +106,7 @@ func (c *Caller) try(ctx context.Context, r *route, call *Call) (*Answer, error)
 		return nil, err
 	}
 	msg.Subject = callSubject + r.term + "." + call.Namespace + "." + call.Function
-	msg.Reply = r.node.replySubject(storedToken, id)
+	msg.Reply = r.node.replySubject(noQueueToken, id)
 
 	l := r.node.open(ctx, id, r.frames, func(l *link) {
 		if l.expect(); call.Body != nil {
@@ -154,12 +129,14 @@ func (c *Caller) try(ctx context.Context, r *route, call *Call) (*Answer, error)
 	var answer *Answer
 	if err == nil {
 		answer, err = decodeAnswer(f.payload)
+	} else if failure := new(Failure); errors.As(err, &failure) && failure.Reason == reasonQueueFull {
+		err = ErrQueueFull
 	}
 	switch {
 	case err == nil && f.kind == frameHead:
 		answer.Body = &answerBody{pipe{link: l, granted: true}}
 		return answer, nil
-	case err != nil && (f == nil || f.kind != frameFailure) && !errors.Is(err, errNoQueue) && !errors.Is(err, ErrQueueFull):
+	case err != nil && (f == nil || f.kind != frameFailure) && !errors.Is(err, errNoQueue):
 		l.send(frameAbandon, nil)
 	}
 	r.node.release(l)

@@ -14,11 +14,11 @@ import (
 
 const (
 	linkSubject = "kaon._link."
-	// A node hears three things: frames, what became of a published call, and
-	// that nobody heard a ping.
-	framesToken = "frames"
-	storedToken = "stored"
-	goneToken   = "gone"
+	// A node hears three things: frames, and the server's word that nobody
+	// heard a call, or a ping.
+	framesToken  = "frames"
+	noQueueToken = "noqueue"
+	goneToken    = "gone"
 
 	// Each end of a lasting call pings the other, which finds a peer that has
 	// died within one heartbeat and one that is stuck within maxSilence.
@@ -71,7 +71,7 @@ func (n *node) receive(msg *nats.Msg) {
 	if l := n.find(id, false); l != nil && token == goneToken {
 		l.end(ErrLost)
 	} else if l != nil {
-		onCallReply(l, msg)
+		l.end(errNoQueue)
 	}
 }
 
@@ -143,8 +143,4 @@ func (n *node) run(ctx context.Context) {
 	for _, l := range n.links {
 		l.end(ErrLost)
 	}
-}
-
-func isNoResponders(msg *nats.Msg) bool {
-	return len(msg.Data) == 0 && msg.Header.Get("Status") == "503"
 }

@@ -2,10 +2,8 @@ package bus
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"sync"
 	"time"
@@ -28,14 +26,6 @@ type QueueConfig struct {
 	Grace time.Duration
 }
 
-// An Incoming is a call as its dispatcher sees it. Exactly one of Answer,
-// Stream and Fail tells the caller how it went; Fail may also cut a Stream short.
-type Incoming struct {
-	*Call
-	link *link
-	ack  string // empty once the call has left the queue
-}
-
 // ServeCalls gives this term a queue, and runs handle for each call on it, in a
 // goroutine of its own. When ctx ends it takes no more calls, and returns once
 // those it has are answered, or the grace has passed, or the lease is lost.
@@ -55,7 +45,8 @@ func (b *Bus) ServeCalls(ctx context.Context, term Term, cfg QueueConfig, handle
 	defer heartbeats.Wait()
 	defer stop()
 
-	handlers := workers[*nats.Msg]{idle: make(chan *nats.Msg), do: func(msg *nats.Msg) { b.serve(serving, n, msg, handle) }}
+	waiting := &occupancy{most: cfg.PerFunction, calls: map[string]int{}}
+	handlers := workers[*nats.Msg]{idle: make(chan *nats.Msg), do: func(msg *nats.Msg) { b.serve(serving, n, waiting, msg, handle) }}
 	var intake sync.Mutex // orders the last handlers.start before handlers.stop
 	deliveries, err := b.conn.Subscribe("kaon._deliver."+term.ID, func(msg *nats.Msg) {
 		intake.Lock()
@@ -78,7 +69,7 @@ func (b *Bus) ServeCalls(ctx context.Context, term Term, cfg QueueConfig, handle
 		return err
 	}
 
-	stream, err := b.createQueue(ctx, term.ID, deliveries.Subject, cfg)
+	stream, err := b.createQueue(ctx, term.ID, deliveries.Subject)
 	if err != nil {
 		return fmt.Errorf("create the call queue: %w", err)
 	}
@@ -95,7 +86,7 @@ func (b *Bus) ServeCalls(ctx context.Context, term Term, cfg QueueConfig, handle
 	return nil
 }
 
-func (b *Bus) createQueue(ctx context.Context, term, deliverTo string, cfg QueueConfig) (jetstream.Stream, error) {
+func (b *Bus) createQueue(ctx context.Context, term, deliverTo string) (jetstream.Stream, error) {
 	// What an earlier term left behind has no caller waiting for it any more.
 	names := b.js.StreamNames(ctx)
 	for name := range names.Name() {
@@ -109,15 +100,17 @@ func (b *Bus) createQueue(ctx context.Context, term, deliverTo string, cfg Queue
 		return nil, err
 	}
 	stream, err := b.js.CreateStream(ctx, jetstream.StreamConfig{
-		Name:                 callStreamPrefix + term,
-		Description:          "HTTP calls that wait for an instance",
-		Subjects:             []string{callSubject + term + ".*.*"},
-		Storage:              jetstream.MemoryStorage,
-		Retention:            jetstream.WorkQueuePolicy,
-		MaxBytes:             maxQueuedBytes,
-		MaxMsgsPerSubject:    int64(cfg.PerFunction),
-		Discard:              jetstream.DiscardNew,
-		DiscardNewPerSubject: true,
+		Name:        callStreamPrefix + term,
+		Description: "HTTP calls that wait for an instance",
+		Subjects:    []string{callSubject + term + ".*.*"},
+		Storage:     jetstream.MemoryStorage,
+		Retention:   jetstream.WorkQueuePolicy,
+		// The answer is the only acknowledgement that a caller needs, and this spares a
+		// message for each call. A refusal would be silent too, so the bounds are kept
+		// by occupancy, and this one only guards against a dispatcher that has stalled.
+		NoAck:    true,
+		MaxBytes: maxQueuedBytes + maxQueuedBytes/2,
+		Discard:  jetstream.DiscardNew,
 	})
 	if err != nil {
 		return nil, err
@@ -153,14 +146,14 @@ func (b *Bus) drainQueue(ctx context.Context, stream jetstream.Stream, n *node) 
 	return ctx.Err()
 }
 
-func (b *Bus) serve(abort context.Context, n *node, msg *nats.Msg, handle func(context.Context, *Incoming)) {
+func (b *Bus) serve(abort context.Context, n *node, waiting *occupancy, msg *nats.Msg, handle func(context.Context, *Incoming)) {
 	call, from, err := decodeCall(msg)
 	if err != nil {
 		b.log.Warn("dropping a message on the call queue", "subject", msg.Subject, "error", err)
 		_ = msg.Respond(nil) // at worst it keeps its place until the term ends
 		return
 	}
-	in := &Incoming{Call: call, ack: msg.Reply}
+	in := &Incoming{Call: call, queued: msg}
 	in.link = n.open(context.Background(), from, framesSubject(from.node), func(l *link) {
 		if call.Length != notPiped {
 			l.expect()
@@ -169,41 +162,48 @@ func (b *Bus) serve(abort context.Context, n *node, msg *nats.Msg, handle func(c
 	})
 	defer n.release(in.link)
 	defer in.Dequeue()
+	if !waiting.enter(msg) {
+		in.Fail(&Failure{Reason: reasonQueueFull})
+		return
+	}
+	in.waiting = waiting
 	handle(abort, in)
 }
 
-// Context ends when the caller has gone, or the handler has returned.
-func (in *Incoming) Context() context.Context { return in.link.ctx }
+const reasonQueueFull = "queue_full"
 
-// Dequeue gives up the call's place in its function's queue. It is safe to repeat.
-func (in *Incoming) Dequeue() {
-	if in.ack != "" {
-		_ = in.link.node.conn.Publish(in.ack, nil) // fails only with the connection, which ends the term
-		in.ack = ""
+// occupancy counts the calls that wait, against the queue's bounds.
+type occupancy struct {
+	most int // for one function
+
+	mu    sync.Mutex
+	calls map[string]int // by subject
+	bytes int
+}
+
+func weight(msg *nats.Msg) int {
+	const otherHeaders = 512
+	return len(msg.Data) + len(msg.Header.Get(requestHeader)) + otherHeaders
+}
+
+// enter reports whether there is room for a call. The last quarter of the bytes
+// is for functions with few calls waiting, so that others' backlogs cannot shut them out.
+func (o *occupancy) enter(msg *nats.Msg) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	calls, bytes := o.calls[msg.Subject], o.bytes+weight(msg)
+	if calls >= o.most || bytes > maxQueuedBytes || bytes > maxQueuedBytes*3/4 && calls >= 16 {
+		return false
 	}
+	o.calls[msg.Subject], o.bytes = calls+1, bytes
+	return true
 }
 
-// Answer sends a whole answer, whose Data is at most MaxInline bytes.
-func (in *Incoming) Answer(a *Answer) { in.link.send(frameAnswer, a.appendTo) }
-
-// Stream sends an answer's head, and returns the writer of its body. Writes
-// block while the caller has no room, and fail once it has gone. Close says
-// that the body is complete.
-func (in *Incoming) Stream(a *Answer) io.WriteCloser {
-	in.link.addCredits(window)
-	in.link.send(frameHead, a.appendTo)
-	return bodyWriter{in.link}
-}
-
-// Fail tells the caller why there is no answer, or no more of it.
-func (in *Incoming) Fail(f *Failure) {
-	text, _ := json.Marshal(f) // strings always marshal
-	in.link.send(frameFailure, func(b []byte) []byte { return append(b, text...) })
-}
-
-type bodyWriter struct{ *link }
-
-func (w bodyWriter) Close() error {
-	w.send(frameEnd, nil)
-	return nil
+func (o *occupancy) leave(msg *nats.Msg) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.bytes -= weight(msg)
+	if o.calls[msg.Subject]--; o.calls[msg.Subject] == 0 {
+		delete(o.calls, msg.Subject)
+	}
 }

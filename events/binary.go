@@ -59,16 +59,20 @@ func headerName(attribute string) string {
 	return "ce-" + attribute
 }
 
-func needsEncoding(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '%' }
+func needsEncoding(c byte) bool { return c <= ' ' || c > '~' || c == '"' || c == '%' }
 
 func percentEncode(value string) string {
-	if !strings.ContainsFunc(value, needsEncoding) {
+	plain := 0
+	for plain < len(value) && !needsEncoding(value[plain]) {
+		plain++
+	}
+	if plain == len(value) {
 		return value
 	}
 	const hex = "0123456789ABCDEF"
 	encoded := make([]byte, 0, len(value)+16)
 	for _, c := range []byte(value) {
-		if needsEncoding(rune(c)) {
+		if needsEncoding(c) {
 			encoded = append(encoded, '%', hex[c>>4], hex[c&15])
 		} else {
 			encoded = append(encoded, c)
@@ -85,7 +89,9 @@ func percentDecode(value string) string {
 			value = unquoted
 		}
 	}
-	if decoded, err := url.PathUnescape(value); err == nil {
+	if !strings.Contains(value, "%") {
+		return value
+	} else if decoded, err := url.PathUnescape(value); err == nil {
 		return decoded
 	}
 	return value

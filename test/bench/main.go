@@ -17,11 +17,12 @@ import (
 )
 
 var (
-	kaonPath = flag.String("kaon", "", "the kaon binary to measure")
-	rounds   = flag.Int("rounds", 5, "rounds of each measurement")
-	duration = flag.Duration("duration", 3*time.Second, "length of one round")
-	colds    = flag.Int("cold-starts", 30, "cold starts to time in each language")
-	proxyTo  = flag.String("proxy-to", "", "be the bare proxy, in front of this address")
+	kaonPath    = flag.String("kaon", "", "the kaon binary to measure")
+	rounds      = flag.Int("rounds", 15, "rounds of each measurement")
+	duration    = flag.Duration("duration", time.Second, "length of one round")
+	colds       = flag.Int("cold-starts", 30, "cold starts to time in each language")
+	proxyTo     = flag.String("proxy-to", "", "be the bare proxy, in front of this address")
+	poolBuffers = flag.Bool("pool-buffers", false, "as the proxy, reuse buffers")
 )
 
 func main() {
@@ -64,12 +65,12 @@ func measure() error {
 
 // compare takes turns between the paths, so that whatever else the machine does falls on all alike.
 func compare(paths []path) error {
-	const baseline = 1
+	const bare, tuned = 1, 2
 	rates, latencies := make([][]float64, len(paths)), make([][]float64, len(paths))
-	for round := -1; round < *rounds; round++ { // the first only warms up
+	for round := -3; round < *rounds; round++ { // the first three only warm up
 		for i, p := range paths {
 			busy, busyErr := load(p, 64, *duration)
-			alone, aloneErr := load(p, 1, *duration/3)
+			alone, aloneErr := load(p, 1, *duration/4)
 			if err := errors.Join(busyErr, aloneErr); err != nil {
 				return fmt.Errorf("%s: %w", p.name, err)
 			}
@@ -79,13 +80,16 @@ func compare(paths []path) error {
 		}
 	}
 	w := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(w, "Path\tCalls/s, 64 connections\tAgainst the proxy\tp50 in µs, 1 connection")
+	fmt.Fprintln(w, "Path\tCalls/s, 64 connections\tAgainst the bare proxy\tAgainst the tuned one\tp50 in µs, 1 connection")
 	for i, p := range paths {
-		ratios := make([]float64, *rounds)
-		for round := range ratios {
-			ratios[round] = rates[i][round] / rates[baseline][round]
+		against := func(baseline int) string {
+			ratios := make([]float64, *rounds)
+			for round := range ratios {
+				ratios[round] = rates[i][round] / rates[baseline][round]
+			}
+			return summary(ratios, 2)
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", p.name, summary(rates[i], 0), summary(ratios, 2), summary(latencies[i], 0))
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", p.name, summary(rates[i], 0), against(bare), against(tuned), summary(latencies[i], 0))
 	}
 	return w.Flush()
 }

@@ -10,8 +10,8 @@ import (
 )
 
 // serveProxy is the baseline: the standard library's reverse proxy, on the
-// listener that it inherits. It keeps its connections and reuses its buffers,
-// without which it would be an easy mark.
+// listener that it inherits. It keeps its connections to the function, without
+// which it would be an easy mark.
 func serveProxy() error {
 	listener, err := net.FileListener(os.NewFile(3, "listener"))
 	if err != nil {
@@ -19,7 +19,9 @@ func serveProxy() error {
 	}
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: *proxyTo})
 	proxy.Transport = &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true}
-	proxy.BufferPool = &buffers{sync.Pool{New: func() any { return new([32 << 10]byte) }}}
+	if *poolBuffers {
+		proxy.BufferPool = &buffers{sync.Pool{New: func() any { return new([32 << 10]byte) }}}
+	}
 	return http.Serve(listener, proxy)
 }
 

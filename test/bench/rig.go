@@ -155,12 +155,14 @@ func (r *rig) paths() ([]path, error) {
 	}
 	defer response.Body.Close()
 	proxy, err := r.serve(exec.Command(os.Args[0], "-proxy-to", alone))
+	tuned, tunedErr := r.serve(exec.Command(os.Args[0], "-proxy-to", alone, "-pool-buffers"))
 	return []path{
 		{"The function alone", alone, "/"},
 		{"Bare net/http reverse proxy", proxy, "/"},
+		{"The same, tuned with a buffer pool", tuned, "/"},
 		{"Kaon, one instance (requestsPerPod 64)", r.gateway, "/shared"},
 		{"Kaon, defaults (requestsPerPod 1)", r.gateway, "/default"},
-	}, errors.Join(err, r.deploy("shared", "noop.js", "--requestsperpod", "64"), r.deploy("default", "noop.js"))
+	}, errors.Join(err, tunedErr, r.deploy("shared", "noop.js", "--requestsperpod", "64"), r.deploy("default", "noop.js"))
 }
 
 // coldStarts times each new function's first call, less its second.

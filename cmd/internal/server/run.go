@@ -21,7 +21,7 @@ import (
 	"github.com/kaon-faas/kaon/storage"
 )
 
-const ballast = 32 << 20
+const ballast = 16 << 20
 
 // A stage is a set of parts that stop together.
 type stage struct {
