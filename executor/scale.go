@@ -8,11 +8,12 @@ const (
 	// minStartCost is also the guess before any start has been timed.
 	minStartCost = 50 * time.Millisecond
 	// A backlog that lasts is not a burst, and repays a start many times over.
-	// Its calls are then to wait no longer than sustainedWait, and it gets at least
-	// sustainedLeast instances, since one alone idles between each call and the next.
-	sustainedLeast = 3
+	// Its calls are then to wait no longer than sustainedWait.
 	sustainedAfter = time.Second
 	sustainedWait  = 20 * time.Millisecond
+	// An instance idles between one call and the next, so a backlog that outlasts
+	// a start earns this many however short its calls are.
+	fewInstances = 3
 	// A step that did not pay is tried again after this long, in case that has changed.
 	retryStepAfter = 30 * time.Second
 )
@@ -83,10 +84,10 @@ func (l *load) toAdd(now time.Time, d demand) int {
 		return most - d.starting
 	}
 
-	if now.Sub(l.backlogSince) > sustainedAfter {
-		if cost = sustainedWait; d.live < sustainedLeast {
-			return min(most, sustainedLeast-d.live) - d.starting
-		}
+	if lasted := now.Sub(l.backlogSince); lasted > 2*cost && d.live < fewInstances {
+		return min(most, fewInstances-d.live) - d.starting
+	} else if lasted > sustainedAfter {
+		cost = sustainedWait
 	}
 	add := min(most, ceilDiv(d.waiting*int(l.service), d.slots*int(cost))-d.live)
 	if add <= 0 || d.starting > 0 || !l.stepPaid(now, d.live) {

@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"text/tabwriter"
 	"time"
+
+	"github.com/kaon-faas/kaon/storage/resource"
 )
 
 var (
@@ -59,6 +61,11 @@ func measure() error {
 	if err := compare(paths); err != nil {
 		return err
 	}
+	instances, err := r.api.Instances(ctx, resource.KindFunction, resource.Key{Name: "default"})
+	if err != nil {
+		return err
+	}
+	fmt.Printf("\nWith the defaults, Kaon came to %d instances.\n", len(instances))
 	fmt.Printf("\nWhat a cold start from a warm pool adds to a call, over %d functions each.\n\n", *colds)
 	return r.coldStarts()
 }
