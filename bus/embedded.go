@@ -15,6 +15,8 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
+const embeddedName = "kaon"
+
 // embedded is the NATS server inside this process.
 type embedded struct {
 	server *server.Server
@@ -41,7 +43,7 @@ func startEmbedded(cfg Config, log *slog.Logger) (*embedded, error) {
 
 	e := &embedded{own: rand.Text(), token: cfg.Token}
 	e.server, err = server.NewServer(&server.Options{
-		ServerName:                 "kaon",
+		ServerName:                 embeddedName,
 		Host:                       host,
 		Port:                       port,
 		NoSigs:                     true,

@@ -38,14 +38,14 @@ func (b *Bus) presence(ctx context.Context) (jetstream.KeyValue, error) {
 // The context given to work ends when work should take on nothing new. On a
 // planned stop the lease is kept until work returns, and then handed over.
 func (b *Bus) Lead(ctx context.Context, holder string, work func(context.Context, Term) error) {
-	first, leading := true, false
+	first := true
 	b.Keep(ctx, "lease", func(connection context.Context) error {
-		// A bus that comes back may be a restarted server's embedded one. That
-		// server has the archives on its disk, so it gets the first try.
-		if !first && !leading && b.embedded == nil && !pause(connection, renewEvery) {
+		// When another server's embedded bus comes back, that server has restarted.
+		// It has the archives on its disk, so it gets the first try.
+		if guest := b.embedded == nil && b.conn.ConnectedServerName() == embeddedName; guest && !first && !pause(connection, presenceTTL) {
 			return nil
 		}
-		first, leading = false, false
+		first = false
 		kv, err := b.presence(connection)
 		if err != nil {
 			return err
@@ -54,7 +54,6 @@ func (b *Bus) Lead(ctx context.Context, holder string, work func(context.Context
 		if err := l.acquire(connection); err != nil {
 			return err
 		}
-		leading = true
 		return b.hold(connection, &l, work)
 	})
 }

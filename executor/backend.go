@@ -13,7 +13,7 @@ type Backend interface {
 	// Check reports why instances of the environment cannot run here, and what would help.
 	Check(ctx context.Context, env *resource.Environment) error
 	// Start blocks until a new, unspecialized instance is ready.
-	Start(ctx context.Context, env *resource.Environment) (Instance, error)
+	Start(ctx context.Context, env *resource.Environment, purpose Purpose) (Instance, error)
 	// Adopt lists the specialized instances that an earlier holder of the lease left running.
 	Adopt(ctx context.Context) ([]Adopted, error)
 	// Forget says that no new instance will load the revision, so its files can go.
@@ -22,6 +22,16 @@ type Backend interface {
 	// holder of the lease could not adopt, and returns when they are gone.
 	Release()
 }
+
+// Purpose says why an instance is started.
+type Purpose int
+
+const (
+	// ForPool means that there is time to prepare for any function.
+	ForPool Purpose = iota
+	// ForNow means that a function is waiting for it.
+	ForNow
+)
 
 // An Instance is one running copy of a language runtime.
 type Instance interface {

@@ -57,7 +57,7 @@ func (e *Executor) redeem(ctx context.Context, f *function, rev *Revision, c cla
 		return nil, 0, err
 	}
 	began := time.Now()
-	started, err := e.Backend.Start(ctx, rev.Environment)
+	started, err := e.Backend.Start(ctx, rev.Environment, ForNow)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if err != nil {

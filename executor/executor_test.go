@@ -53,7 +53,7 @@ func (p *pod) Specialize(ctx context.Context, rev *executor.Revision) (executor.
 	return executor.Traits{}, load(ctx)
 }
 
-func (w *world) Start(context.Context, *resource.Environment) (executor.Instance, error) {
+func (w *world) Start(context.Context, *resource.Environment, executor.Purpose) (executor.Instance, error) {
 	time.Sleep(100 * time.Millisecond)
 	w.mu.Lock()
 	defer w.mu.Unlock()

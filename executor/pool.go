@@ -97,7 +97,7 @@ func (p *pool) fill(env *resource.Environment) {
 	ctx, cancel := context.WithTimeout(p.ctx, startTimeout)
 	defer cancel()
 	began := time.Now()
-	started, err := p.Backend.Start(ctx, env)
+	started, err := p.Backend.Start(ctx, env, ForPool)
 	p.locked(func() {
 		p.starting--
 		if err != nil {

@@ -38,7 +38,7 @@ type instance struct {
 }
 
 // Start implements executor.Backend.
-func (b *Backend) Start(ctx context.Context, env *resource.Environment) (executor.Instance, error) {
+func (b *Backend) Start(ctx context.Context, env *resource.Environment, purpose executor.Purpose) (executor.Instance, error) {
 	cmd, err := b.runtimes.Command(ctx, &env.Spec.Runtime)
 	if err != nil {
 		return nil, err
@@ -48,6 +48,9 @@ func (b *Backend) Start(ctx context.Context, env *resource.Environment) (executo
 	in.dir = filepath.Join(b.cfg.Dir, "instances", in.name)
 	in.source.Store(&logging.Source{Instance: in.name})
 
+	if purpose == executor.ForPool && env.Spec.Runtime.Language() == resource.Python {
+		cmd.Env = append(cmd.Env, b.runtimes.PreloadFlask())
+	}
 	cmd.Dir = in.dir
 	cmd.Env = append(cmd.Env, b.cfg.Variables(env.Namespace)...)
 	cmd.Env = append(cmd.Env, "HOME="+in.dir, "TMPDIR="+in.dir)
@@ -226,7 +229,7 @@ func (in *instance) explain(ctx context.Context, what string, err error) error {
 		}
 		return fmt.Errorf("%s (%w)", what, in.exit)
 	case <-ctx.Done():
-	case <-time.After(time.Second):
+	case <-time.After(5 * time.Second):
 	}
 	return err
 }

@@ -77,7 +77,7 @@ func (s *Set) Command(ctx context.Context, runtime *resource.Runtime) (cmd *exec
 			return nil, err
 		}
 		cmd = exec.Command(s.python.Path, filepath.Join(s.dir, "python", "start.py"))
-		cmd.Env = append(s.pythonVariables(), "KAON_FLASK_DIR="+s.libraryDir("flask"))
+		cmd.Env = s.pythonVariables()
 	case resource.Node:
 		const probe = `const [major, minor] = process.versions.node.split(".").map(Number);
 			console.log(JSON.stringify({path: process.execPath, major, minor}))`
@@ -93,6 +93,10 @@ func (s *Set) Command(ctx context.Context, runtime *resource.Runtime) (cmd *exec
 	}
 	return cmd, nil
 }
+
+// PreloadFlask returns the variable that makes the Python runtime import Flask as
+// it starts, which takes several times as long as starting does.
+func (s *Set) PreloadFlask() string { return "KAON_PRELOAD_FLASK=" + s.libraryDir("flask") }
 
 func (s *Set) findPython(ctx context.Context) error {
 	const probe = `import json, site, sys

@@ -215,8 +215,10 @@ func (t *HTTPTrigger) Warnings() []string {
 	u.add(s.KeepPrefix && s.Prefix == "", "spec.keepPrefix", "the route has no prefix")
 	u.add(s.InvocationMode != "", "spec.invocationMode", whyAbsent)
 	u.add(s.CreateIngress, "spec.createingress", whyNoCluster)
-	// Fission's CLI writes a host and a path here for every route, ingress or not.
-	u.add(s.IngressConfig.TLS != "" || len(s.IngressConfig.Annotations) > 0, "spec.ingressconfig", whyNoCluster)
+	// Fission's CLI writes any host and the route's path here for every route, ingress or not.
+	ingress := &s.IngressConfig
+	asksMore := !slices.Contains([]string{"", "*", s.Host}, ingress.Host) || ingress.Path != "" && ingress.Path != s.Path()
+	u.add(asksMore || ingress.TLS != "" || len(ingress.Annotations) > 0, "spec.ingressconfig", whyNoCluster)
 	u.add(s.RouteConfig != nil, "spec.routeConfig", whyNoCluster)
 	u.functionRef(&s.FunctionRef)
 	return u

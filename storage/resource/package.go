@@ -2,6 +2,8 @@ package resource
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"fmt"
 	"net/url"
 	"regexp"
 	"strings"
@@ -138,6 +140,9 @@ func (p *Package) Warnings() []string {
 	u.add(!s.Source.IsEmpty(), "spec.source", whyNoBuilds)
 	u.add(s.BuildCommand != "", "spec.buildcmd", whyNoBuilds)
 	u.add(s.Deployment.OCI != nil, "spec.deployment.oci", whyProcesses)
+	if d := &s.Deployment; len(d.Literal) > 0 && d.Checksum.Sum != "" {
+		u.add(!strings.EqualFold(d.Checksum.Sum, fmt.Sprintf("%x", sha256.Sum256(d.Literal))), "spec.deployment.checksum", "inline code is not checked, and this is not its sum")
+	}
 	for _, folder := range [][2]string{{"/secrets/", "KAON_SECRETS_DIR"}, {"/configs/", "KAON_CONFIGS_DIR"}} {
 		for _, before := range "\"'` " {
 			if bytes.Contains(s.Deployment.Literal, []byte(string(before)+folder[0])) {

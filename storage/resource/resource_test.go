@@ -53,6 +53,8 @@ func TestProblemsAndWarningsNameTheirField(t *testing.T) {
 		{route, `{"relativeurl": "/{a:(}"}`, "regular expression", ""},
 		{route, `{"relativeurl": "/{a b}"}`, "needs a name", ""},
 		{route, `{"relativeurl": "/_kaon/x"}`, "own path", ""},
+		{route, `{"ingressconfig": {"host": "shop.test"}}`, "", "spec.ingressconfig"},
+		{pkg, `{"deployment": {"literal": "eA==", "checksum": {"sum": "` + strings.Repeat("0", 64) + `"}}}`, "", "spec.deployment.checksum"},
 		{route, `{"methods": []}`, "", "matches nothing"},
 		{route, `{"functionref": {"type": "function-weights", "functionweights": {"f": 0}}}`, "weight above 0", ""},
 		{route, `{"corsConfig": {"allowOrigins": ["*"], "allowCredentials": true}}`, "allowCredentials", ""},

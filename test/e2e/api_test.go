@@ -102,16 +102,18 @@ func TestWatch(t *testing.T) {
 	k := start(t)
 	k.route("--name old --function f --url /old")
 	k.cli("route", "wait", "--name", "old", "--for", "condition=RouteAdmitted")
-	ctx, cancel := context.WithCancel(t.Context())
+	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	defer cancel()
 	events := make(chan string, 100)
 	go func() {
 		defer close(events)
+		last := ""
 		_ = client.Watch(ctx, &client.Client{URL: k.front.api, Token: token, HTTP: k.http}, "default", func(e client.Event[*resource.HTTPTrigger]) error {
 			if e.Type == client.Synced {
 				events <- e.Type
-			} else if resource.Ready(e.Object) == nil || e.Type != client.Modified { // leaving out the writes of status
-				events <- e.Type + " " + e.Object.Spec.RelativeURL
+			} else if url := e.Object.Spec.RelativeURL; url != last || e.Type != client.Modified { // leaving out the writes of status
+				last = url
+				events <- e.Type + " " + url
 			}
 			return nil
 		})

@@ -127,10 +127,10 @@ func TestAHungFunctionTimesOutAndIsReplaced(t *testing.T) {
 
 func TestStreamsHaveTheirOwnTimeouts(t *testing.T) {
 	k := start(t)
-	k.probe("idle", "--fntimeout", "1", "--streaming", "--streamingidletimeout", "2")
-	k.probe("bounded", "--streaming", "--streamingmaxduration", "1")
-	k.probe("plain", "--fntimeout", "1")
-	long, silent, paused := k.later("/idle?stream=1&ticks=30"), k.later("/idle?until=/never"), k.later("/idle?stream=1&then=/never")
+	k.probe("idle", "--fntimeout", "1", "--streaming", "--streamingidletimeout", "4")
+	k.probe("bounded", "--streaming", "--streamingmaxduration", "4")
+	k.probe("plain", "--fntimeout", "4")
+	long, silent, paused := k.later("/idle?stream=1&ticks=50"), k.later("/idle?until=/never"), k.later("/idle?stream=1&then=/never")
 	slow, endless, plain := k.later("/bounded?until=/never"), k.later("/bounded?stream=1&ticks=1000"), k.later("/plain?stream=1&ticks=1000")
 	(<-long).is(t, 200, "tick\nlast\n")
 	(<-silent).failed(t, 504, "timeout", "stream_idle")

@@ -38,8 +38,9 @@ func TestAColdBurstOf500SucceedsWithinTheCap(t *testing.T) {
 	if pids := pidsOf(t, answers); len(pids) > 4 {
 		t.Errorf("a concurrency of 4 used %d instances", len(pids))
 	}
-	if pids := pidsOf(t, k.together(500, "/free")); len(pids) > 32 {
-		t.Errorf("500 short calls used %d instances", len(pids))
+	// How few instances this takes depends on the machine's speed, so package executor checks that in fake time.
+	for _, a := range k.together(500, "/free") {
+		a.is(t, 200)
 	}
 }
 

@@ -23,7 +23,7 @@ def import_flask() -> Any:
 def preload(private_folder: str) -> None:
     """Does Flask's slow work while the instance is still in the pool."""
     flask = import_flask()
-    if flask is None and private_folder:
+    if flask is None:
         sys.path.append(private_folder)
         flask = import_flask()
         if flask is None:

@@ -54,5 +54,6 @@ def listen() -> socket.socket:
 
 def main() -> None:
     listener = listen()
-    flaskapp.preload(os.environ.pop("KAON_FLASK_DIR", ""))
+    if private_folder := os.environ.pop("KAON_PRELOAD_FLASK", ""):
+        flaskapp.preload(private_folder)
     Runtime(listener).server.run()

@@ -11,7 +11,7 @@ import socket
 import sys
 import threading
 import traceback
-from typing import Any, Callable
+from typing import Any, Callable, cast
 from urllib.parse import unquote
 
 from .wsgi import Application, Body, Environ, Headers
@@ -54,7 +54,7 @@ class Connection:
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket = sock
         self.server = server
-        self.reader = sock.makefile("rb", 1 << 16)
+        self.reader = cast(io.BufferedReader, sock.makefile("rb", 1 << 16))
 
     def close(self) -> None:
         self.reader.close()
@@ -87,7 +87,7 @@ class Connection:
                 return False
             if body is not None:
                 body.discard()
-            return environ.get("HTTP_CONNECTION", "").lower() != "close"
+            return str(environ.get("HTTP_CONNECTION")).lower() != "close"
         except (OSError, ValueError):
             return False
 
