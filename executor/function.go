@@ -135,7 +135,11 @@ func (f *function) reap(now time.Time) {
 
 func (f *function) scaleOut(now time.Time) {
 	live, waiting := f.live(), min(len(f.waiters), f.spare())
-	add := f.load.toAdd(now, demand{waiting: waiting, running: f.running, live: live, starting: f.starting, slots: f.limits.slots, once: f.limits.once})
+	d := demand{waiting: waiting, running: f.running, live: live, starting: f.starting, slots: f.limits.slots, once: f.limits.once}
+	if p := f.pools[resource.KeyOf(f.serving.Environment)]; p != nil {
+		d.warm = len(p.warm)
+	}
+	add := f.load.toAdd(now, d)
 	add = max(add, min(f.limits.min-live, maxStarting)-f.starting)
 	if add = min(add, f.limits.max-live-f.starting); add <= 0 {
 		return

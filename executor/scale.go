@@ -42,6 +42,7 @@ type demand struct {
 	waiting, running int
 	live, starting   int
 	slots            int
+	warm             int // in the pool
 	once             bool
 }
 
@@ -79,9 +80,14 @@ func (l *load) toAdd(now time.Time, d demand) int {
 	// At most doubling lets each step be judged by what the one before achieved.
 	most := min(oneEach, d.live, maxStarting)
 	cost := max(l.startCost, minStartCost)
-	stalled := d.running > 0 && now.Sub(l.progress) >= cost // which says more than calls that have finished
-	if stalled || l.service >= cost {
+	takes := l.service
+	if d.running > 0 { // calls that do not finish say more than those that have
+		takes = max(takes, now.Sub(l.progress))
+	}
+	if takes >= cost {
 		return most - d.starting
+	} else if takes >= minStartCost && d.warm > 0 { // a warm instance has had most of its start already
+		return min(most-d.starting, d.warm)
 	}
 
 	if lasted := now.Sub(l.backlogSince); lasted > 2*cost && d.live < fewInstances {

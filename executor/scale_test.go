@@ -50,3 +50,13 @@ func TestScalingFollowsWhatInstancesAchieve(t *testing.T) {
 		}
 	}
 }
+
+func TestAWarmInstanceIsWorthAShorterWait(t *testing.T) {
+	began := time.Unix(0, 0)
+	for warm, want := range map[int]int{0: 0, 3: 1} {
+		l := load{backlogSince: began, progress: began, startCost: time.Second}
+		if got := l.toAdd(began.Add(100*time.Millisecond), demand{waiting: 2, running: 1, live: 1, slots: 1, warm: warm}); got != want {
+			t.Errorf("with %d warm, it adds %d, want %d", warm, got, want)
+		}
+	}
+}

@@ -33,7 +33,11 @@ func yamlError(file string, err error) error {
 	if match[1] != "" {
 		file += ":" + match[1]
 	}
-	return fmt.Errorf("%s: malformed YAML: %s", file, strings.Join(strings.Fields(err.Error()[len(match[0]):]), " "))
+	text := strings.Join(strings.Fields(err.Error()[len(match[0]):]), " ")
+	if strings.Contains(text, "cannot start any token") {
+		text += "; indent with spaces rather than tabs, and quote a value that starts with a symbol"
+	}
+	return fmt.Errorf("%s: malformed YAML: %s", file, text)
 }
 
 // readDocuments skips empty documents.

@@ -91,6 +91,7 @@ func TestMistakesHaveAFileAndALine(t *testing.T) {
 		{"*.sh", "*.py", "a.yaml:12: no file matches \"*.py\""},
 		{"kind: Function", "kind: Secret", "a.yaml:14: Kaon does not have the kind \"Secret\""},
 		{"kind: Function\nmetadata:\n  name: f", "kind: Package\nmetadata:\n  name: p", "a.yaml:14: package \"p\" is already defined at a.yaml:4"},
+		{"uid: u", "uid: u\nname:\n\tx", "a.yaml:4: malformed YAML: found character that cannot start any token; indent with spaces"},
 		{"uid: u", "", "a.yaml:1: a spec folder needs exactly one DeploymentConfig"},
 	} {
 		if got := read(t, map[string]string{"a.yaml": strings.Replace(clean, c[0], c[1], 1)}); !strings.HasPrefix(got, c[2]) {
