@@ -81,7 +81,7 @@ func (s *Set) Command(ctx context.Context, runtime *resource.Runtime) (cmd *exec
 	case resource.Node:
 		const probe = `const [major, minor] = process.versions.node.split(".").map(Number);
 			console.log(JSON.stringify({path: process.execPath, major, minor}))`
-		if err := s.find(ctx, &s.node, "Node.js", "--node", 18, 0, s.cfg.Node, "-e", probe); err != nil {
+		if err := s.find(ctx, &s.node, "Node.js", "--node", 20, 0, s.cfg.Node, "-e", probe); err != nil {
 			return nil, err
 		}
 		cmd = exec.Command(s.node.Path, filepath.Join(s.dir, "node", "server.js"))

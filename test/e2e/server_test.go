@@ -28,7 +28,7 @@ func TestQuickstartNeedsOnlyAShellAndNoConfiguration(t *testing.T) {
 	p.awaitLog("[quickstart] answering event")
 
 	run(t, variables, "fn", "create", "--code", "../../examples/greet.py", "--url", "/greet").failsWith(t, "Python functions cannot run", "install Python 3.9")
-	contains(t, run(t, variables, "env", "create", "--name", "js", "--image", "fission/node-env").stderr, "install Node.js 18")
+	contains(t, run(t, variables, "env", "create", "--name", "js", "--image", "fission/node-env").stderr, "install Node.js 20")
 	k.get("/quickstart").is(t, 200)
 	equal(t, "mode of the token", must(os.Stat(filepath.Join(p.dataDir, "token"))).Mode(), 0o600)
 	p.stop()
