@@ -15,7 +15,7 @@ func object(t *testing.T, kind resource.Kind, spec string) resource.Object {
 		resource.KindEnvironment: `{"version": 3, "runtime": {"image": "fission/node-env"}}`,
 		resource.KindPackage:     `{"environment": {"name": "e"}, "source": {"checksum": {}}}`,
 		resource.KindFunction:    `{"environment": {"name": "e"}, "package": {"packageref": {"name": "p"}}, "resources": {}, "secrets": null}`,
-		resource.KindHTTPTrigger: `{"relativeurl": "/a", "methods": ["GET"], "functionref": {"name": "f"}, "ingressconfig": {"host": "*", "path": "/a"}}`,
+		resource.KindHTTPTrigger: `{"relativeurl": "/a", "methods": ["GET"], "functionref": {"name": "f"}}`,
 	}
 	obj := kind.New()
 	for _, layer := range []string{base[kind], spec} {
@@ -53,6 +53,7 @@ func TestProblemsAndWarningsNameTheirField(t *testing.T) {
 		{route, `{"relativeurl": "/{a:(}"}`, "regular expression", ""},
 		{route, `{"relativeurl": "/{a b}"}`, "needs a name", ""},
 		{route, `{"relativeurl": "/_kaon/x"}`, "own path", ""},
+		{route, `{"ingressconfig": {"host": "*", "path": "/a"}}`, "", ""},
 		{route, `{"ingressconfig": {"host": "shop.test"}}`, "", "spec.ingressconfig"},
 		{pkg, `{"deployment": {"literal": "eA==", "checksum": {"sum": "` + strings.Repeat("0", 64) + `"}}}`, "", "spec.deployment.checksum"},
 		{route, `{"methods": []}`, "", "matches nothing"},
