@@ -75,6 +75,6 @@ func defaultMaxStorage(dataDir, dir string) int64 {
 		}
 		return nil
 	})
-	free := int64(disk.Bavail) * int64(disk.Bsize) //nolint:unconvert // the types differ between systems
+	free := int64(disk.Bavail * uint64(disk.Bsize))
 	return max((free+used)/2, used+free/10)
 }
