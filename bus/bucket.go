@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -37,6 +38,9 @@ func StopWatch(watch jetstream.KeyWatcher) {
 	}()
 }
 
+// ErrFull means that there is no room for another event. Nothing was stored.
+var ErrFull = errors.New("storage is full; let the backlog drain, purge dead letters, or raise --max-storage")
+
 // IsFull reports whether JetStream refused a write for want of room.
 func IsFull(err error) bool {
 	var api *jetstream.APIError
@@ -52,4 +56,14 @@ func IsFull(err error) bool {
 // context that has no deadline one of a few seconds.
 func WithoutDefaultTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, 24*time.Hour)
+}
+
+// IsTransient reports whether a request failed for want of anybody to answer it in time.
+func IsTransient(err error) bool {
+	for _, cause := range []error{context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, jetstream.ErrNoStreamResponse, nats.ErrReconnectBufExceeded, nats.ErrDisconnected} {
+		if errors.Is(err, cause) {
+			return true
+		}
+	}
+	return false
 }

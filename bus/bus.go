@@ -1,5 +1,6 @@
 // Package bus owns JetStream: the embedded server, the connection, the lease,
-// and the queue that waiting calls cross.
+// and the queue that waiting calls cross. Stored events are in the packages
+// beneath it: topics, and backlog, which rests on journal.
 //
 // Start with bus.go, then follow a call from caller.go through queue.go.
 package bus
@@ -93,21 +94,21 @@ func Open(ctx context.Context, cfg Config, log *slog.Logger) (_ *Bus, err error)
 	}
 
 	if b.conn, err = nats.Connect(cfg.URL, options...); err != nil {
-		return nil, fmt.Errorf("connect to the bus at %s: %w", redact(cfg.URL), err)
+		return nil, fmt.Errorf("connect to the bus at %s: %w", Redact(cfg.URL), err)
 	}
 	if b.js, err = jetstream.New(b.conn); err != nil {
 		return nil, err
 	}
 	if _, err = b.js.AccountInfo(ctx); errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
-		return nil, fmt.Errorf("the NATS server at %s has no JetStream; start it with -js", redact(cfg.URL))
+		return nil, fmt.Errorf("the NATS server at %s has no JetStream; start it with -js", Redact(cfg.URL))
 	} else if err != nil {
 		return nil, fmt.Errorf("reach JetStream: %w", err)
 	}
 	return b, nil
 }
 
-// redact removes the credentials from a list of URLs.
-func redact(urls string) string {
+// Redact removes the credentials from a list of URLs.
+func Redact(urls string) string {
 	list := strings.Split(urls, ",")
 	for i, raw := range list {
 		if u, err := url.Parse(strings.TrimSpace(raw)); err == nil && u.Host != "" {
@@ -137,11 +138,22 @@ func (b *Bus) URL() string {
 	if b.embedded != nil {
 		return "nats://" + b.embedded.server.Addr().String()
 	}
-	return redact(b.conn.ConnectedUrl())
+	return Redact(b.conn.ConnectedUrl())
 }
 
 // JetStream is for the stores that keep their data on the bus.
 func (b *Bus) JetStream() jetstream.JetStream { return b.js }
+
+// Conn is for the packages beneath this one.
+func (b *Bus) Conn() *nats.Conn { return b.conn }
+
+// MaxStorage is the most bytes that the embedded server stores, or 0 with an outside one.
+func (b *Bus) MaxStorage() int64 {
+	if b.embedded == nil {
+		return 0
+	}
+	return b.embedded.server.JetStreamConfig().MaxStore
+}
 
 // Connected reports whether the bus can be reached now.
 func (b *Bus) Connected() bool { return b.conn.IsConnected() }
@@ -189,15 +201,15 @@ func (b *Bus) Keep(ctx context.Context, what string, work func(context.Context) 
 		if connection.Err() == nil {
 			if err := work(connection); err != nil && connection.Err() == nil {
 				b.log.Warn("work on the bus failed; trying again", "work", what, "error", err)
-				pause(connection, time.Second)
+				Pause(connection, time.Second)
 			}
 		}
 		cancel()
 	}
 }
 
-// pause waits for d and reports whether ctx outlasted it.
-func pause(ctx context.Context, d time.Duration) bool {
+// Pause waits for d and reports whether ctx outlasted it.
+func Pause(ctx context.Context, d time.Duration) bool {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {

@@ -102,7 +102,7 @@ func (c *Call) message(from linkID) (*nats.Msg, error) {
 		add(name, value)
 	}
 	add(callHeader, string(link))
-	add(requestHeader, c.Request.encode())
+	add(requestHeader, c.Request.Encode())
 	if size > maxHeaderBytes {
 		return nil, ErrTooLarge
 	}
@@ -110,7 +110,7 @@ func (c *Call) message(from linkID) (*nats.Msg, error) {
 }
 
 func decodeCall(msg *nats.Msg) (c *Call, from linkID, err error) {
-	c = &Call{Request: decodeRequest(msg.Header.Get(requestHeader))}
+	c = &Call{Request: DecodeRequest(msg.Header.Get(requestHeader))}
 	c.Event.Data = msg.Data
 	for name, values := range msg.Header {
 		if err := c.Event.SetHeader(name, values[0]); err != nil {

@@ -93,7 +93,7 @@ func (c *Caller) Call(ctx context.Context, call *Call) (*Answer, error) {
 		if time.Now().After(call.Deadline) {
 			return nil, ErrNoDispatcher
 		}
-		if !pause(ctx, wait) {
+		if !Pause(ctx, wait) {
 			return nil, context.Cause(ctx)
 		}
 	}

@@ -42,7 +42,7 @@ func (b *Bus) Lead(ctx context.Context, holder string, work func(context.Context
 	b.Keep(ctx, "lease", func(connection context.Context) error {
 		// When another server's embedded bus comes back, that server has restarted.
 		// It has the archives on its disk, so it gets the first try.
-		if guest := b.embedded == nil && b.conn.ConnectedServerName() == embeddedName; guest && !first && !pause(connection, presenceTTL) {
+		if guest := b.embedded == nil && b.conn.ConnectedServerName() == embeddedName; guest && !first && !Pause(connection, presenceTTL) {
 			return nil
 		}
 		first = false

@@ -49,6 +49,11 @@ func (b *Bus) respond(ctx context.Context, questions *nats.Subscription, respond
 		answering.Go(func() {
 			data, err := respond(ctx, question.Data)
 			answer := &nats.Msg{Data: data}
+			if err != nil && ctx.Err() != nil {
+				err = ErrNobody
+			} else if most := b.conn.MaxPayload(); int64(len(data)) > most {
+				err = fmt.Errorf("the answer is over the bus's limit of %d bytes for a message", most)
+			}
 			if err != nil {
 				answer = &nats.Msg{Header: nats.Header{errorHeader: {err.Error()}}}
 			}
@@ -65,10 +70,27 @@ func (b *Bus) Ask(ctx context.Context, name string, question []byte) ([]byte, er
 	} else if err != nil {
 		return nil, err
 	}
-	if text := answer.Header.Get(errorHeader); text != "" {
+	if text := answer.Header.Get(errorHeader); text == ErrNobody.Error() {
+		return nil, ErrNobody
+	} else if text != "" {
 		return nil, errors.New(text)
 	}
 	return answer.Data, nil
+}
+
+// AskPatiently is Ask for a question that is safe to repeat, which it does
+// while the lease changes hands or no answer comes within patience, until ctx ends.
+func (b *Bus) AskPatiently(ctx context.Context, name string, question []byte, patience time.Duration) ([]byte, error) {
+	for wait := 5 * time.Millisecond; ; wait = min(2*wait, 250*time.Millisecond) {
+		attempt, cancel := context.WithTimeout(ctx, patience)
+		answer, err := b.Ask(attempt, name, question)
+		cancel()
+		if !errors.Is(err, ErrNobody) && !IsTransient(err) {
+			return answer, err
+		} else if !Pause(ctx, wait) {
+			return nil, ErrNobody
+		}
+	}
 }
 
 // Join lists this server as a member until ctx ends, and answers AskMembers.
@@ -93,7 +115,7 @@ func (b *Bus) Join(ctx context.Context, joined func(), respond Responder) {
 					return err
 				}
 				announce()
-				if !pause(ctx, renewEvery) {
+				if !Pause(ctx, renewEvery) {
 					return nil
 				}
 			}

@@ -123,7 +123,7 @@ func (n *node) awaited() bool {
 
 // run keeps the links' heartbeat until ctx ends, and then ends them all.
 func (n *node) run(ctx context.Context) {
-	for pause(ctx, heartbeat) {
+	for Pause(ctx, heartbeat) {
 		n.mu.Lock()
 		links := slices.Collect(maps.Values(n.links))
 		maps.DeleteFunc(n.abandoned, func(_ linkID, at time.Time) bool { return time.Since(at) > maxSilence*heartbeat })

@@ -134,7 +134,7 @@ func (b *Bus) drainQueue(ctx context.Context, stream jetstream.Stream, n *node) 
 	if _, err := b.js.UpdateStream(ctx, cfg); err != nil {
 		return err
 	}
-	for pause(ctx, 10*time.Millisecond) {
+	for Pause(ctx, 10*time.Millisecond) {
 		info, err := stream.Info(ctx)
 		if err != nil {
 			return err

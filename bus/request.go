@@ -55,12 +55,40 @@ func (h Header) Lookup(name string) (string, bool) {
 
 const requestHeader = "Kaon-Request"
 
-func (r Request) encode() string {
+// Encode gives the request as one text.
+func (r Request) Encode() string {
 	return r.Method + " " + r.Target + separator + string(r.Header)
 }
 
-func decodeRequest(text string) Request {
+// DecodeRequest is the inverse of Encode.
+func DecodeRequest(text string) Request {
 	line, header, _ := strings.Cut(text, separator)
 	method, target, _ := strings.Cut(line, " ")
 	return Request{Method: method, Target: target, Header: Header(header)}
+}
+
+// HopByHop reports whether a header belongs to one connection, and so is not
+// passed on. connection is the message's Connection header, which may name more.
+// The framing of the body counts too, because each hop writes its own.
+func HopByHop(name, connection string) bool {
+	for _, known := range [...]string{
+		"Connection", "Content-Length", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization",
+		"Proxy-Connection", "TE", "Trailer", "Transfer-Encoding", "Upgrade",
+	} {
+		if len(name) == len(known) && strings.EqualFold(name, known) {
+			return true
+		}
+	}
+	for connection != "" {
+		var listed string
+		if listed, connection, _ = strings.Cut(connection, ","); strings.EqualFold(name, strings.TrimSpace(listed)) {
+			return true
+		}
+	}
+	return false
+}
+
+// IsCredential reports whether a header must never be written to disk.
+func IsCredential(name string) bool {
+	return strings.EqualFold(name, "Authorization") || strings.EqualFold(name, "Cookie") || strings.EqualFold(name, "X-Kaon-Token")
 }

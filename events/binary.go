@@ -11,7 +11,7 @@ import (
 // HTTP and NATS share: "content-type", and the rest as percent-encoded "ce-*".
 func (e *Event) Headers() iter.Seq2[string, string] {
 	return func(yield func(string, string) bool) {
-		for name, value := range e.attributes() {
+		for name, value := range e.Attributes() {
 			if name != "datacontenttype" {
 				value = percentEncode(value)
 			}

@@ -17,8 +17,33 @@ import (
 	"github.com/cloudevents/sdk-go/v2/types"
 )
 
-// TypeHTTPRequest is the type of the event that an HTTP call becomes.
-const TypeHTTPRequest = "dev.kaon.http.request"
+// The types of the events that Kaon makes.
+const (
+	// TypeHTTPRequest is what an HTTP call becomes.
+	TypeHTTPRequest = "dev.kaon.http.request"
+	// TypeTimerTick is one scheduled time of a timer.
+	TypeTimerTick = "dev.kaon.timer.tick"
+	// TypeMessageReceived is what a message becomes that is not a CloudEvent already.
+	TypeMessageReceived = "dev.kaon.message.received"
+	// TypeFunctionResponse is a function's answer, unless it names another type.
+	TypeFunctionResponse = "dev.kaon.function.response"
+	// TypeFunctionFailed says that an event has become a dead letter.
+	TypeFunctionFailed = "dev.kaon.function.failed"
+)
+
+// The extension attributes that Kaon acts on or sets.
+const (
+	// PartitionKey makes the events that share its value complete in order.
+	PartitionKey = "partitionkey"
+	// NotBefore is an RFC 3339 time before which the event is not delivered.
+	NotBefore = "notbefore"
+	// CausationID is the ID of the event that an answer is to.
+	CausationID = "causationid"
+	// CorrelationID is the same in all the events of one chain: at first, the first event's ID.
+	CorrelationID = "correlationid"
+	// Depth counts the functions that a chain of events has passed through.
+	Depth = "kaondepth"
+)
 
 const specVersion = "1.0"
 
@@ -84,9 +109,9 @@ func (e *Event) SetAttribute(name, value string) {
 	e.Extensions[name] = value
 }
 
-// attributes yields specversion, the core attributes that are set, and then
+// Attributes yields specversion, the core attributes that are set, and then
 // the extensions by name.
-func (e *Event) attributes() iter.Seq2[string, string] {
+func (e *Event) Attributes() iter.Seq2[string, string] {
 	return func(yield func(string, string) bool) {
 		if !yield("specversion", specVersion) {
 			return
@@ -114,7 +139,7 @@ func (e *Event) Validate() error {
 			return invalid(name, "is required")
 		}
 	}
-	for name, value := range e.attributes() {
+	for name, value := range e.Attributes() {
 		if name == "" || name == "data" || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789") != "" {
 			return invalid(name, `must be named with lower-case letters and digits, and not "data"`)
 		}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/cloudevents/sdk-go/v2/types"
@@ -23,6 +24,29 @@ func IsStructured(contentType string) bool {
 
 func hasPrefixFold(s, prefix string) bool {
 	return len(s) >= len(prefix) && strings.EqualFold(s[:len(prefix)], prefix)
+}
+
+// MarshalJSON writes the event in structured mode. Its data is JSON or text
+// where the content type says so and the bytes agree, and otherwise base64.
+func (e Event) MarshalJSON() ([]byte, error) {
+	members := map[string]any{}
+	for name, value := range e.Attributes() {
+		members[name] = value
+	}
+	switch text := utf8.Valid(e.Data); {
+	case len(e.Data) == 0:
+	case text && isJSON(e.DataContentType) && json.Valid(e.Data) && string(bytes.TrimSpace(e.Data)) != "null":
+		members["data"] = json.RawMessage(e.Data)
+	case text && isText(e.DataContentType):
+		members["data"] = string(e.Data)
+	default:
+		members["data_base64"] = e.Data
+	}
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(members)
+	return bytes.TrimSpace(out.Bytes()), err
 }
 
 // UnmarshalJSON reads an event in structured mode and validates it. JSON data
@@ -108,4 +132,9 @@ func (e *Event) setData(data, base64 json.RawMessage) error {
 func isJSON(contentType string) bool {
 	media, _, _ := mime.ParseMediaType(contentType)
 	return strings.HasSuffix(media, "/json") || strings.HasSuffix(media, "+json")
+}
+
+func isText(contentType string) bool {
+	media, _, _ := mime.ParseMediaType(contentType)
+	return !isJSON(contentType) && (strings.HasPrefix(media, "text/") || strings.HasSuffix(media, "xml") || media == "application/x-www-form-urlencoded")
 }

@@ -21,7 +21,11 @@ func (e *Executor) specialize(ctx context.Context, f *function, rev *Revision, c
 			return nil, Traits{}, err
 		}
 		began := time.Now()
-		traits, err := in.Specialize(ctx, rev)
+		var traits Traits
+		provided := *rev
+		if provided.Values, err = valuesOf(e.Cache, rev); err == nil {
+			traits, err = in.Specialize(ctx, &provided)
+		}
 
 		e.mu.Lock()
 		if err == nil && in.state != loading {

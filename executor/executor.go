@@ -16,7 +16,7 @@ import (
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
-// Config holds what an Executor works with. Every field is required.
+// Config holds what an Executor works with. Every field but Backlog is required.
 type Config struct {
 	Backend   Backend
 	Store     storage.Store
@@ -25,6 +25,9 @@ type Config struct {
 	Log       *slog.Logger
 	// MaxInstances bounds all instances together, warm ones included.
 	MaxInstances int
+	// Backlog counts a function's stored events that could start now. Only a few of
+	// them ask for an instance at a time, and the rest count towards scaling through this.
+	Backlog func(resource.Key) int
 }
 
 // Executor runs for one term of the lease.

@@ -134,7 +134,11 @@ func (f *function) reap(now time.Time) {
 }
 
 func (f *function) scaleOut(now time.Time) {
-	live, waiting := f.live(), min(len(f.waiters), f.spare())
+	live, waiting := f.live(), len(f.waiters)
+	if waiting > 0 && f.Backlog != nil {
+		waiting = max(waiting, f.Backlog(f.key))
+	}
+	waiting = min(waiting, f.spare())
 	d := demand{waiting: waiting, running: f.running, live: live, starting: f.starting, slots: f.limits.slots, once: f.limits.once}
 	if p := f.pools[resource.KeyOf(f.serving.Environment)]; p != nil {
 		d.warm = len(p.warm)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"strings"
@@ -40,13 +41,8 @@ type Settings struct {
 
 // SettingsOf returns the settings that follow from a revision alone.
 func SettingsOf(rev *Revision) *Settings {
-	spec := &rev.Function.Spec
-	s := &Settings{Env: map[string]string{}, Concurrent: rev.limits().slots > 1, Streaming: spec.Streaming != nil}
-	for _, v := range spec.Env {
-		if v.ValueFrom == nil {
-			s.Env[v.Name] = v.Value
-		}
-	}
+	s := &Settings{Env: map[string]string{}, Concurrent: rev.limits().slots > 1, Streaming: rev.Function.Spec.Streaming != nil}
+	maps.Copy(s.Env, rev.Values.Env)
 	return s
 }
 

@@ -21,6 +21,8 @@ type Revision struct {
 	Archive     resource.Archive      `json:"archive"`
 	// Filename is what the author called a single file, if that is known.
 	Filename string `json:"filename,omitempty"`
+	// Values is set only for Instance.Specialize.
+	Values Values `json:"-"`
 }
 
 // Revisions keeps each function's last good revision, under the function's UID.
@@ -31,8 +33,8 @@ type Revisions interface {
 }
 
 // newRevision returns the revision of these resources, or why there is none.
-// pkg and env may be nil.
-func newRevision(fn *resource.Function, pkg *resource.Package, env *resource.Environment) (*Revision, storage.Verdict) {
+// pkg and env may be nil. values is the stamp of what the function reads.
+func newRevision(fn *resource.Function, pkg *resource.Package, env *resource.Environment, values string) (*Revision, storage.Verdict) {
 	refuse := func(reason, format string, args ...any) (*Revision, storage.Verdict) {
 		return nil, storage.Verdict{Reason: reason, Message: fmt.Sprintf(format, args...)}
 	}
@@ -57,7 +59,7 @@ func newRevision(fn *resource.Function, pkg *resource.Package, env *resource.Env
 	frozenFn.Status, frozenEnv.Status = resource.FunctionStatus{}, resource.Status{}
 	frozenFn.Spec.Package.PackageRef.ResourceVersion = ""
 	rev := &Revision{Function: &frozenFn, Environment: &frozenEnv, Archive: pkg.Spec.Deployment, Filename: pkg.Annotations[resource.AnnotationFilename]}
-	rev.ID = digest(fn.UID, frozenFn.Spec, rev.Archive, runtimeID(env), env.Spec.Version, env.Spec.KeepArchive, env.Spec.TerminationGracePeriod)
+	rev.ID = digest(fn.UID, frozenFn.Spec, rev.Archive, runtimeID(env), env.Spec.Version, env.Spec.KeepArchive, env.Spec.TerminationGracePeriod, values)
 	return rev, storage.Verdict{OK: true, Reason: "Loaded"}
 }
 

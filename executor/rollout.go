@@ -16,6 +16,7 @@ type sources struct {
 	generation         int64
 	pkg, env           resource.Key
 	pkgStamp, envStamp string // empty if the object is missing
+	valuesStamp        string
 }
 
 func (e *Executor) onChange(kind resource.Kind, key resource.Key) {
@@ -29,6 +30,12 @@ func (e *Executor) onChange(kind resource.Kind, key resource.Key) {
 		case resource.KindPackage, resource.KindEnvironment:
 			for _, f := range e.functions {
 				if f.seen.pkg == key || f.seen.env == key {
+					e.reconcile(f.key)
+				}
+			}
+		case resource.KindSecret, resource.KindConfigMap:
+			for _, f := range e.functions {
+				if f.key.Namespace == key.Namespace {
 					e.reconcile(f.key)
 				}
 			}
@@ -60,11 +67,11 @@ func (e *Executor) reconcile(key resource.Key) {
 	if env != nil {
 		seen.envStamp = resource.Stamp(env)
 	}
-	if seen == f.seen {
+	if seen.valuesStamp = valuesStamp(e.Cache, fn.Uses(env)); seen == f.seen {
 		return
 	}
 	f.seen = seen
-	rev, verdict := newRevision(fn, pkg, env)
+	rev, verdict := newRevision(fn, pkg, env, seen.valuesStamp)
 	f.want(rev)
 	f.trialFailures.reset()
 	if rev == nil || rev.is(f.serving) {
@@ -134,6 +141,8 @@ func (f *function) try(ctx context.Context, rev *Revision) (*instance, Traits, e
 	defer time.AfterFunc(time.Second, leave).Stop()
 
 	if err := f.Backend.Check(ctx, rev.Environment); err != nil {
+		return nil, Traits{}, err
+	} else if _, err := valuesOf(f.Cache, rev); err != nil { // before an instance is spent on it
 		return nil, Traits{}, err
 	}
 	f.mu.Lock()

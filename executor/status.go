@@ -71,7 +71,8 @@ func (e *Executor) reportFunction(ctx context.Context, key resource.Key) error {
 	}
 	return storage.SetStatus(ctx, e.Store, key, func(fn *resource.Function) bool {
 		s := &fn.Status
-		changed := s.Phase != phase || s.ObservedPackage != judged.pkgStamp || s.ObservedEnvironment != judged.envStamp
+		changed := s.Phase != phase || s.ObservedPackage != judged.pkgStamp || s.ObservedEnvironment != judged.envStamp || s.ObservedValues != judged.valuesStamp
+		s.ObservedValues = judged.valuesStamp
 		s.Phase, s.ObservedGeneration, s.ObservedPackage, s.ObservedEnvironment = phase, judged.generation, judged.pkgStamp, judged.envStamp
 		changed = verdict.Record(&s.Conditions, judged.generation, resource.ConditionReady) || changed
 		changed = pkg.Record(&s.Conditions, judged.generation, "PackageReady") || changed

@@ -3,7 +3,11 @@
 // to dispatcher, and a change from controller.
 package router
 
-import "strings"
+import (
+	"errors"
+	"strings"
+	"time"
+)
 
 // The parts that a platform error can blame, as X-Fission-Component names them.
 const (
@@ -26,25 +30,22 @@ const (
 	ReasonStreamDuration = "stream_max_duration"
 )
 
-// HopByHop reports whether a header belongs to one connection, and so is not
-// passed on. connection is the message's Connection header, which may name more.
-// The framing of the body counts too, because each hop writes its own.
-func HopByHop(name, connection string) bool {
-	for _, known := range [...]string{
-		"Connection", "Content-Length", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization",
-		"Proxy-Connection", "TE", "Trailer", "Transfer-Encoding", "Upgrade",
-	} {
-		if Is(name, known) {
-			return true
-		}
+// Headers of stored events.
+const (
+	InvocationIDHeader = "X-Fission-Invocation-Id"
+	DepthHeader        = "X-Fission-Invocation-Depth"
+)
+
+// ParseWait reads how long to wait for an outcome: a duration, or seconds. Empty means not at all.
+func ParseWait(text string) (time.Duration, error) {
+	if strings.Trim(text, "0123456789") == "" {
+		text = "0" + text + "s"
 	}
-	for connection != "" {
-		var listed string
-		if listed, connection, _ = strings.Cut(connection, ","); Is(name, strings.TrimSpace(listed)) {
-			return true
-		}
+	wait, err := time.ParseDuration(text)
+	if err != nil || wait < 0 {
+		return 0, errors.New("wait must be a duration, such as 30s")
 	}
-	return false
+	return min(wait, 24*time.Hour), nil
 }
 
 // Is reports whether two header names are the same.

@@ -193,6 +193,9 @@ func (in *instance) Specialize(ctx context.Context, rev *executor.Revision) (exe
 	if err == nil && env.Version == 1 {
 		err = os.Symlink(path, filepath.Join(in.dir, "user"))
 	}
+	if err == nil {
+		err = cmp.Or(in.writeFiles("secrets", rev.Values.Secrets), in.writeFiles("configs", rev.Values.Configs))
+	}
 	if err != nil {
 		return executor.Traits{}, err
 	}
@@ -218,6 +221,23 @@ func (in *instance) Specialize(ctx context.Context, rev *executor.Revision) (exe
 		err = in.explain(ctx, "the instance exited while loading the function", err)
 	}
 	return traits, err
+}
+
+func (in *instance) writeFiles(folder string, files map[string][]byte) error {
+	if len(files) == 0 {
+		return nil
+	}
+	root, err := os.OpenRoot(filepath.Join(in.dir, folder))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for name, content := range files {
+		if err := cmp.Or(root.MkdirAll(filepath.Dir(name), 0o700), root.WriteFile(name, content, 0o600)); err != nil {
+			return fmt.Errorf("write the function's %s: %w", folder, err)
+		}
+	}
+	return nil
 }
 
 // explain replaces the error of a broken connection with why the process ended, if it has.

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/bus/backlog"
+	"github.com/kaon-faas/kaon/bus/topics"
 	"github.com/kaon-faas/kaon/router/auth"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage"
@@ -27,6 +29,8 @@ type Config struct {
 	Store    storage.Store
 	Cache    *storage.Cache
 	Archives storage.Archives
+	Backlog  *backlog.Remote
+	Topics   *topics.Topics
 	Tokens   auth.Tokens
 	Log      *slog.Logger
 	Metrics  http.Handler
@@ -111,7 +115,7 @@ func (c *Controller) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	case errors.As(err, &answer):
 	case errors.As(err, &invalid):
 		answer.Code, answer.Reason = http.StatusUnprocessableEntity, client.ReasonInvalid
-	case errors.Is(err, storage.ErrNotFound):
+	case errors.Is(err, storage.ErrNotFound), errors.Is(err, backlog.ErrNotFound):
 		answer.Code, answer.Reason = http.StatusNotFound, client.ReasonNotFound
 	case errors.Is(err, storage.ErrExists):
 		answer.Code, answer.Reason = http.StatusConflict, client.ReasonAlreadyExists

@@ -13,17 +13,22 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/events/topic"
 	"github.com/kaon-faas/kaon/executor"
 	"github.com/kaon-faas/kaon/logging"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/resource"
+	"github.com/kaon-faas/kaon/triggers"
 )
 
 // What servers ask the holder of the lease.
 const (
 	askInstances = "instances"
 	askLogs      = "logs"
+	askSettle    = "settle"
+	askUnread    = "unread"
+	askReplay    = "replay"
 )
 
 const askTimeout = 5 * time.Second
@@ -36,8 +41,10 @@ type subject struct {
 
 func (s subject) String() string { return s.Kind.Singular() + " " + s.Key.String() }
 
-func (s subject) encode() []byte {
-	text, _ := json.Marshal(s) // strings always marshal
+func (s subject) encode() []byte { return marshal(s) }
+
+func marshal(question any) []byte {
+	text, _ := json.Marshal(question) // text and numbers always marshal
 	return text
 }
 
@@ -132,6 +139,35 @@ func (c *Controller) Lead(ctx context.Context, instances *executor.Executor, out
 	return g.Wait()
 }
 
+type replayQuestion struct {
+	Trigger resource.Key
+	From    topic.Start
+}
+
+// LeadTriggers answers other servers' questions about triggers, until ctx ends. Only the holder of the lease runs it.
+func (c *Controller) LeadTriggers(ctx context.Context, set *triggers.Set) error {
+	g, ctx := errgroup.WithContext(ctx)
+	for name, responder := range map[string]bus.Responder{
+		askSettle: about(func(ctx context.Context, s subject) (struct{}, error) {
+			return struct{}{}, set.Settle(ctx, s.Kind, s.Key)
+		}),
+		askUnread: about(func(ctx context.Context, s subject) (map[string]uint64, error) {
+			return set.Unread(ctx, s.Key.Namespace)
+		}),
+		askReplay: func(ctx context.Context, question []byte) ([]byte, error) {
+			var replay replayQuestion
+			if err := json.Unmarshal(question, &replay); err != nil {
+				return nil, err
+			}
+			count, err := set.Replay(ctx, replay.Trigger, replay.From)
+			return marshal(count), err
+		},
+	} {
+		g.Go(func() error { return c.Bus.Respond(ctx, name, responder) })
+	}
+	return g.Wait()
+}
+
 func (c *Controller) routesTo(function resource.Key, found func(subject)) {
 	for _, t := range storage.AllCached[*resource.HTTPTrigger](c.Cache) {
 		if t.Namespace == function.Namespace && slices.Contains(t.Spec.FunctionRef.Names(), function.Name) {
@@ -170,6 +206,9 @@ func (c *Controller) reportRoute(ctx context.Context, t *resource.HTTPTrigger) e
 		admitted = storage.Verdict{Reason: "Invalid", Message: err.Error()}
 	}
 	ready := admitted
+	if ready.OK && t.Spec.Paused {
+		ready.Reason = "Paused"
+	}
 	for _, name := range t.Spec.FunctionRef.Names() {
 		if ready.OK && c.Cache.Get(resource.KindFunction, resource.Key{Namespace: t.Namespace, Name: name}) == nil {
 			ready = storage.Verdict{Reason: "FunctionMissing", Message: fmt.Sprintf("there is no function %q", name)}

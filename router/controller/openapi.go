@@ -10,6 +10,7 @@ import (
 	"github.com/invopop/jsonschema"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kaon-faas/kaon/events"
 	"github.com/kaon-faas/kaon/router/controller/client"
 )
 
@@ -94,6 +95,10 @@ func foreignSchema(t reflect.Type) *jsonschema.Schema {
 	switch {
 	case t == reflect.TypeFor[[]byte]():
 		return &jsonschema.Schema{Type: "string", Format: "byte"}
+	case t == reflect.TypeFor[events.Event]():
+		return &jsonschema.Schema{Type: "object", Description: "A CloudEvent, in its JSON format"}
+	case t == reflect.TypeFor[map[string][]byte](), t == reflect.TypeFor[map[string]*string]():
+		return &jsonschema.Schema{Type: "object", Description: "Values by key, in base64 but for a ConfigMap's data. One that is withheld is null, and writing null keeps it"}
 	case t == reflect.TypeFor[metav1.Time]():
 		return &jsonschema.Schema{Type: "string", Format: "date-time"}
 	case t == reflect.TypeFor[metav1.Duration]():

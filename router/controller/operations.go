@@ -43,10 +43,7 @@ func answering[Out any](op operation, status int, handle func(http.ResponseWrite
 	return op
 }
 
-const (
-	apiPath       = "/apis/" + resource.APIVersion
-	namespacePath = apiPath + "/namespaces/{namespace}"
-)
+const namespacePath = "/apis/" + resource.APIVersion + "/namespaces/{namespace}"
 
 func (c *Controller) operations() []operation {
 	const text, binary = "text/plain", "application/octet-stream"
@@ -58,6 +55,11 @@ func (c *Controller) operations() []operation {
 		resourceOperations[*resource.Package](c),
 		resourceOperations[*resource.Function](c),
 		resourceOperations[*resource.HTTPTrigger](c),
+		resourceOperations[*resource.TimeTrigger](c),
+		resourceOperations[*resource.MessageQueueTrigger](c),
+		resourceOperations[*resource.Secret](c),
+		resourceOperations[*resource.ConfigMap](c),
+		c.eventOperations(),
 		[]operation{
 			answering(get(namespacePath+"/environments/{name}/instances", "listEnvironmentInstances", "List an environment's instances, warm and specialized"),
 				http.StatusOK, askLeader[client.Instance](c, askInstances, resource.KindEnvironment)),

@@ -31,7 +31,7 @@ func resourceOperations[T resource.Object](c *Controller) []operation {
 	var none T
 	k := kindAPI[T]{c, none.ResourceKind()}
 	name, singular, plural := string(k.kind), k.kind.Singular(), k.kind.Plural()
-	collection := namespacePath + "/" + plural
+	collection := k.kind.APIPath() + "/namespaces/{namespace}/" + plural
 	one, body := collection+"/{name}", reflect.TypeFor[T]()
 
 	listing := func(path, id, summary string) operation {
@@ -47,7 +47,7 @@ func resourceOperations[T resource.Object](c *Controller) []operation {
 		return op
 	}
 	return []operation{
-		listing(apiPath+"/"+plural, "listAll"+name+"s", "List or watch the "+plural+" of all namespaces"),
+		listing(k.kind.APIPath()+"/"+plural, "listAll"+name+"s", "List or watch the "+plural+" of all namespaces"),
 		listing(collection, "list"+name+"s", "List or watch a namespace's "+plural),
 		answering(operation{method: http.MethodPost, path: collection, id: "create" + name, summary: "Create one " + singular, in: body}, http.StatusCreated, k.create),
 		answering(operation{method: http.MethodGet, path: one, id: "read" + name, summary: "Read one " + singular}, http.StatusOK, k.read),
@@ -65,17 +65,59 @@ func (k kindAPI[T]) list(_ http.ResponseWriter, r *http.Request) (client.List[T]
 	objects, err := k.Store.List(r.Context(), k.kind, r.PathValue("namespace"))
 	list := client.List[T]{Items: make([]T, len(objects))}
 	for i, obj := range objects {
-		list.Items[i] = obj.(T)
+		list.Items[i] = withhold(obj).(T)
 	}
 	return list, err
 }
 
 func (k kindAPI[T]) read(_ http.ResponseWriter, r *http.Request) (T, error) {
-	return storage.Get[T](r.Context(), k.Store, keyOf(r))
+	obj, err := storage.Get[T](r.Context(), k.Store, keyOf(r))
+	if err == nil && k.kind == resource.KindSecret {
+		withhold(obj)
+	}
+	return obj, err
+}
+
+// withhold takes the values out of a Secret or a ConfigMap, and leaves its keys.
+func withhold(obj resource.Object) resource.Object {
+	if values, ok := obj.(resource.Values); ok {
+		entries := values.Entries()
+		for key := range entries {
+			entries[key] = nil
+		}
+		values.SetEntries(entries)
+	}
+	return obj
+}
+
+// restore returns obj with the values that it withholds taken from old, which may be nil.
+func restore(obj, old resource.Object) (resource.Object, error) {
+	given, ok := obj.(resource.Values)
+	if !ok {
+		return obj, nil
+	}
+	given, entries := resource.Clone(given), given.Entries()
+	var stored map[string][]byte
+	if old != nil {
+		stored = old.(resource.Values).Entries()
+	}
+	for key, value := range entries {
+		if value == nil {
+			if entries[key], ok = stored[key]; !ok {
+				return nil, &resource.InvalidError{Kind: obj.ResourceKind(), Name: obj.GetName(), Problems: []string{"data." + key + ": has no value, and there is none to keep"}}
+			}
+		}
+	}
+	given.SetEntries(entries)
+	return given, given.Validate()
 }
 
 func (k kindAPI[T]) create(w http.ResponseWriter, r *http.Request) (T, error) {
 	return k.write(w, r, func(ctx context.Context, obj resource.Object) (resource.Object, error) {
+		obj, err := restore(obj, nil)
+		if err != nil {
+			return nil, err
+		}
 		stored, err := k.Store.Create(ctx, obj)
 		if errors.Is(err, storage.ErrExists) && k.kind == resource.KindEnvironment {
 			if old, _ := k.Store.Get(ctx, k.kind, resource.KeyOf(obj)); old != nil && isBuiltIn(old) && !isBuiltIn(obj) {
@@ -104,7 +146,11 @@ func (k kindAPI[T]) update(ctx context.Context, obj resource.Object) (resource.O
 		if unconditional {
 			obj.SetResourceVersion(old.GetResourceVersion())
 		}
-		if stored, err := k.Store.Update(ctx, obj); !unconditional || !errors.Is(err, storage.ErrConflict) {
+		whole, err := restore(obj, old)
+		if err != nil {
+			return nil, err
+		}
+		if stored, err := k.Store.Update(ctx, whole); !unconditional || !errors.Is(err, storage.ErrConflict) {
 			return stored, err
 		}
 	}
@@ -127,6 +173,9 @@ func (k kindAPI[T]) write(w http.ResponseWriter, r *http.Request, put func(conte
 		warn(w, stored, warning)
 	}
 	k.settle(w, r, stored)
+	if k.kind == resource.KindSecret {
+		withhold(stored)
+	}
 	return stored.(T), nil
 }
 
@@ -147,7 +196,7 @@ func (k kindAPI[T]) decode(w http.ResponseWriter, r *http.Request) (_ resource.O
 		}
 	}
 	apiVersion, kind := obj.GetObjectKind().GroupVersionKind().ToAPIVersionAndKind()
-	agree("apiVersion", apiVersion, resource.APIVersion)
+	agree("apiVersion", apiVersion, k.kind.APIVersion())
 	agree("kind", kind, string(k.kind))
 	agree("metadata.namespace", obj.GetNamespace(), key.Namespace)
 	agree("metadata.name", obj.GetName(), key.Name)
@@ -197,7 +246,14 @@ func (k kindAPI[T]) delete(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (c *Controller) settle(w http.ResponseWriter, r *http.Request, obj resource.Object) {
-	if err := c.everywhere(r.Context(), subject{obj.ResourceKind(), resource.KeyOf(obj)}); err != nil {
+	s := subject{obj.ResourceKind(), resource.KeyOf(obj)}
+	err := c.everywhere(r.Context(), s)
+	if _, isTrigger := obj.(resource.Trigger); err == nil && (isTrigger || s.Kind == resource.KindFunction) {
+		ctx, cancel := context.WithTimeout(r.Context(), askTimeout)
+		defer cancel()
+		_, err = c.Bus.AskPatiently(ctx, askSettle, s.encode(), askTimeout)
+	}
+	if err != nil {
 		warn(w, obj, "the change is stored, but not every server has confirmed that it is live there: "+err.Error())
 	}
 }
@@ -220,7 +276,7 @@ func (k kindAPI[T]) watch(w http.ResponseWriter, r *http.Request) error {
 		event := client.Event[T]{Type: client.Synced}
 		switch {
 		case change.Object != nil:
-			event = client.Event[T]{Type: client.Added, Object: change.Object.(T)}
+			event = client.Event[T]{Type: client.Added, Object: withhold(change.Object).(T)}
 			if known[change.Key] = event.Object; existed {
 				event.Type = client.Modified
 			}

@@ -114,7 +114,7 @@ func readAnswer(r *bufio.Reader, method string) (answer *bus.Answer, body io.Rea
 	}
 	header := make([]byte, 0, 256)
 	for name, value := range head.All() {
-		if !router.HopByHop(string(name), connection) {
+		if !bus.HopByHop(string(name), connection) {
 			header = bus.AppendHeader(header, name, value)
 		}
 	}

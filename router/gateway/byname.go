@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/kaon-faas/kaon/bus/topics"
 	"github.com/kaon-faas/kaon/router/auth"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
@@ -11,7 +12,7 @@ import (
 // tokenHeader carries Kaon's token for a caller who needs Authorization for the function.
 const tokenHeader = "X-Kaon-Token"
 
-// serveByName calls a function with no route, for the holder of a token.
+// serveByName serves the holder of a token: functions with no route, topics and outcomes.
 func (g *Gateway) serveByName(r *request) {
 	token, header := r.header(tokenHeader), tokenHeader
 	if token == "" {
@@ -23,35 +24,35 @@ func (g *Gateway) serveByName(r *request) {
 	}
 	r.tokenHeader, r.detailed = header, r.detailed || g.Tokens.IsAdmin(token)
 
-	function, path, ok := g.parseName(r.path)
+	namespace, collection, name, rest := g.parsePath(r.path)
 	switch {
-	case !ok:
-		r.text(http.StatusNotFound, "404 page not found: call a function at /_kaon/NAMESPACE/functions/NAME")
-	case !g.Tokens.Opens(token, function.Namespace):
+	case !resource.ValidName(namespace), collection != "functions" && (rest != "" || collection != "topics" && collection != "invocations"):
+		r.text(http.StatusNotFound, "404 page not found: under /_kaon/NAMESPACE/ there are functions/NAME, topics/NAME and invocations/ID")
+	case !g.Tokens.Opens(token, namespace):
 		r.text(http.StatusForbidden, "this token does not open that namespace")
+	case collection == "topics":
+		g.serveTopic(r, topics.Name{Namespace: namespace, Topic: name})
+	case collection == "invocations":
+		g.serveOutcome(r, namespace, name)
 	default:
-		g.call(r, destination{function: function, source: sourceOf(resource.KindFunction, function), path: "/" + path})
+		function := resource.Key{Namespace: namespace, Name: name}
+		g.call(r, destination{function: function, source: resource.KindFunction.Source(function), path: "/" + rest})
 	}
 }
 
-// parseName splits a path into a function and the path beneath it.
-func (g *Gateway) parseName(path string) (function resource.Key, rest string, ok bool) {
-	if rest, ok = strings.CutPrefix(path, "/_kaon/"); ok {
-		function.Namespace, rest, _ = strings.Cut(rest, "/")
-		rest, ok = strings.CutPrefix(rest, "functions/")
-		function.Name, rest, _ = strings.Cut(rest, "/")
-		return function, rest, ok
+// parsePath splits a path into what it names, and the path beneath that.
+func (g *Gateway) parsePath(path string) (namespace, collection, name, rest string) {
+	if rest, ok := strings.CutPrefix(path, "/_kaon/"); ok {
+		namespace, rest, _ = strings.Cut(rest, "/")
+		collection, rest, _ = strings.Cut(rest, "/")
+		name, rest, _ = strings.Cut(rest, "/")
+		return namespace, collection, name, rest
 	}
 	// Fission leaves the default namespace out, so only what exists tells the two forms apart.
 	first, afterFirst, _ := strings.Cut(strings.TrimPrefix(path, "/fission-function/"), "/")
 	second, afterSecond, _ := strings.Cut(afterFirst, "/")
-	if function = (resource.Key{Namespace: first, Name: second}); g.Cache.Get(resource.KindFunction, function) != nil {
-		return function, afterSecond, true
+	if g.Cache.Get(resource.KindFunction, resource.Key{Namespace: first, Name: second}) != nil {
+		return first, "functions", second, afterSecond
 	}
-	return resource.Key{Namespace: resource.DefaultNamespace, Name: first}, afterFirst, true
-}
-
-// sourceOf is the CloudEvents source of the events that come through a resource.
-func sourceOf(kind resource.Kind, key resource.Key) string {
-	return "/namespaces/" + key.Namespace + "/" + kind.Plural() + "/" + key.Name
+	return resource.DefaultNamespace, "functions", first, afterFirst
 }

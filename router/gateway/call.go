@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,11 +22,15 @@ import (
 
 // destination is where a request is going.
 type destination struct {
-	function  resource.Key
+	function resource.Key
+	// route is nil for a call by name.
+	route     *resource.HTTPTrigger
 	source    string
 	path      string
 	variables []pattern.Variable
 }
+
+var noRoute resource.HTTPTriggerSpec
 
 // call sends a request across the bus, and writes what comes back.
 func (g *Gateway) call(r *request, to destination) {
@@ -34,8 +39,17 @@ func (g *Gateway) call(r *request, to destination) {
 		r.fail(refusal(router.ReasonNoFunction, "there is no function %q", to.function.Name))
 		return
 	}
-	if r.header("X-Fission-Invoke-Mode") == "async" {
-		r.fail(refusal(reasonUnsupported, "Kaon has no asynchronous calls; leave out X-Fission-Invoke-Mode"))
+	var through resource.Object = fn
+	spec := &noRoute
+	if to.route != nil {
+		through, spec = to.route, &to.route.Spec
+	}
+	async := spec.InvocationMode == "async" || strings.EqualFold(r.header(invokeModeHeader), "async") || r.prefersAsync()
+	if spec.Paused && (!async || spec.Draining) {
+		r.fail(refusal(reasonPaused, "this route is paused; the call did not run"))
+		return
+	} else if async {
+		g.accept(r, to, storage.OriginOf(through))
 		return
 	}
 	call, err := g.newCall(r, to, fn)
@@ -70,7 +84,7 @@ func (g *Gateway) newCall(r *request, to destination, fn *resource.Function) (*b
 	if err != nil {
 		return nil, err
 	}
-	call.Request = bus.Request{Method: r.method, Target: escape(to.path+r.target[len(r.path):], isHigh), Header: header}
+	call.Request = bus.Request{Method: r.method, Target: r.targetFor(to), Header: header}
 	if err := g.attachBody(r, call); err != nil {
 		return nil, err
 	}
@@ -81,6 +95,10 @@ func (g *Gateway) newCall(r *request, to destination, fn *resource.Function) (*b
 		wrap(&call.Event, events.Event{ID: r.eventID, Source: to.source, Type: events.TypeHTTPRequest, Time: now.UTC().Format(time.RFC3339Nano)})
 	}
 	return call, nil
+}
+
+func (r *request) targetFor(to destination) string {
+	return escape(to.path+r.target[len(r.path):], isHigh)
 }
 
 // olderVersion is the CloudEvents version that some senders still use. Its events are ordinary requests.

@@ -15,14 +15,16 @@ import (
 
 // The reasons for which the gateway itself fails a call.
 const (
-	reasonBadEvent    = "invalid_event"
-	reasonBadRequest  = "invalid_request"
-	reasonBodySize    = "body_too_large"
-	reasonHeaderSize  = "headers_too_large"
-	reasonCallerSlow  = "client_timeout"
-	reasonCallerLeft  = "client_disconnect"
-	reasonCapacity    = "capacity_exceeded"
-	reasonUnsupported = "unsupported"
+	reasonBadEvent     = "invalid_event"
+	reasonBadRequest   = "invalid_request"
+	reasonBodySize     = "body_too_large"
+	reasonHeaderSize   = "headers_too_large"
+	reasonCallerSlow   = "client_timeout"
+	reasonCallerLeft   = "client_disconnect"
+	reasonCapacity     = "capacity_exceeded"
+	reasonStorageFull  = "storage_full"
+	reasonPaused       = "trigger_paused"
+	reasonNoInvocation = "invocation_not_found"
 )
 
 // statuses gives each reason its status. As in Fission, the rest are 500.
@@ -35,7 +37,9 @@ var statuses = map[string]int{
 	reasonCapacity:              http.StatusTooManyRequests,
 	reasonHeaderSize:            http.StatusRequestHeaderFieldsTooLarge,
 	reasonCallerLeft:            499,
-	reasonUnsupported:           http.StatusNotImplemented,
+	reasonStorageFull:           http.StatusInsufficientStorage,
+	reasonPaused:                http.StatusServiceUnavailable,
+	reasonNoInvocation:          http.StatusNotFound,
 	router.ReasonUnavailable:    http.StatusServiceUnavailable,
 	router.ReasonQueueTimeout:   http.StatusGatewayTimeout,
 	router.ReasonTimeout:        http.StatusGatewayTimeout,
@@ -58,10 +62,10 @@ func (r *request) fail(f *bus.Failure) {
 		body.TraceID = parts[1]
 	}
 	header := []string{"X-Fission-Component", f.Component}
-	switch status {
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+	switch {
+	case status == http.StatusTooManyRequests, status == http.StatusServiceUnavailable, status == http.StatusInsufficientStorage:
 		header = append(header, "Retry-After", "1")
-	case http.StatusNotFound:
+	case f.Reason == router.ReasonNoFunction:
 		header = append(header, "X-Fission-Route-Miss", "1")
 	}
 	r.json(status, body, header...)

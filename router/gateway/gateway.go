@@ -3,6 +3,7 @@
 // keeps nothing that it cannot rebuild from the resources.
 //
 // Start with gateway.go, then call.go. routes.go picks the function.
+// async.go and topics.go take the events that are stored.
 package gateway
 
 import (
@@ -21,6 +22,8 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/bus/backlog"
+	"github.com/kaon-faas/kaon/bus/topics"
 	"github.com/kaon-faas/kaon/router"
 	"github.com/kaon-faas/kaon/router/auth"
 	"github.com/kaon-faas/kaon/storage"
@@ -29,10 +32,12 @@ import (
 
 // Config holds what a Gateway works with. Every field but Debug is required.
 type Config struct {
-	Cache  *storage.Cache
-	Caller *bus.Caller
-	Tokens auth.Tokens
-	Log    *slog.Logger
+	Cache   *storage.Cache
+	Caller  *bus.Caller
+	Backlog *backlog.Remote
+	Topics  *topics.Topics
+	Tokens  auth.Tokens
+	Log     *slog.Logger
 	// Ready reports why calls would not be served now.
 	Ready   func() error
 	Version string
@@ -42,6 +47,8 @@ type Config struct {
 	// MaxHeaderBytes bounds a request's line and headers together.
 	MaxHeaderBytes int
 	MaxBodyBytes   int64
+	// MaxEventBytes bounds a body that is stored.
+	MaxEventBytes int64
 	// QueueTimeout is how long a call may wait for an instance.
 	QueueTimeout time.Duration
 	// CallerTimeout is how long a caller may stall, sending or reading, or leave its connection idle.
@@ -55,6 +62,8 @@ type Gateway struct {
 	Config
 	table      atomic.Pointer[table]
 	rebuilding sync.Mutex
+	// stopping ends the requests that would never end by themselves.
+	stopping context.Context
 }
 
 // New returns a Gateway, which serves nothing until it runs.
@@ -62,6 +71,7 @@ func New(cfg Config) *Gateway { return &Gateway{Config: cfg} }
 
 // Run serves until ctx ends, and then lets the calls in flight finish.
 func (g *Gateway) Run(ctx context.Context, tcp net.Listener) error {
+	g.stopping = ctx
 	server := &fasthttp.Server{
 		Handler:        g.handle,
 		ErrorHandler:   g.handleUnreadable,
@@ -155,7 +165,7 @@ func (g *Gateway) serveRoute(r *request) {
 	switch {
 	case m.route != nil:
 		r.cors = m.cors
-		g.call(r, destination{function: m.pick(), source: m.source, path: m.functionPath(r.path, path), variables: m.variables})
+		g.call(r, destination{function: m.pick(), route: m.trigger, source: m.source, path: m.functionPath(r.path, path), variables: m.variables})
 	case len(allowed) > 0:
 		r.text(http.StatusMethodNotAllowed, "this route takes "+strings.Join(allowed, ", "), "Allow", strings.Join(allowed, ", "))
 	default:

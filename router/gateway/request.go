@@ -83,7 +83,7 @@ func (r *request) forward(variables []pattern.Variable, event *events.Event) (_ 
 	for rawName, value := range h.AllInOrder() {
 		name := string(rawName)
 		switch {
-		case router.HopByHop(name, connection), isPlatformHeader(name), router.Is(name, r.tokenHeader):
+		case bus.HopByHop(name, connection), isPlatformHeader(name), router.Is(name, r.tokenHeader):
 			continue
 		case router.Is(name, "X-Forwarded-For"):
 			forwardedFor = append(append(forwardedFor, value...), ", "...)
@@ -119,7 +119,8 @@ func (r *request) forward(variables []pattern.Variable, event *events.Event) (_ 
 func isPlatformHeader(name string) bool {
 	if router.HasPrefix(name, "X-Fission-") {
 		return router.HasPrefix(name, "X-Fission-Params-") || router.HasPrefix(name, "X-Fission-Function-") ||
-			router.Is(name, "X-Fission-Full-Url") || router.Is(name, requestIDHeader)
+			router.Is(name, "X-Fission-Full-Url") || router.Is(name, router.InvocationIDHeader) ||
+			router.Is(name, "X-Fission-Invocation-Attempt") || router.Is(name, requestIDHeader)
 	}
 	return router.Is(name, "Host") || router.Is(name, "Expect")
 }

@@ -34,7 +34,7 @@ func newRoute(t *resource.HTTPTrigger) *route {
 	if err != nil || t.Validate() != nil {
 		return nil
 	}
-	r := &route{trigger: t, pattern: compiled, methods: t.Spec.AllMethods(), source: sourceOf(resource.KindHTTPTrigger, resource.KeyOf(t))}
+	r := &route{trigger: t, pattern: compiled, methods: t.Spec.AllMethods(), source: resource.KindHTTPTrigger.Source(resource.KeyOf(t))}
 	if t.Spec.CORS != nil {
 		r.cors = newCORS(t.Spec.CORS, r.methods)
 		r.methods = append(r.methods, http.MethodOptions)

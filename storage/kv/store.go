@@ -158,6 +158,10 @@ type document struct {
 	Metadata        metav1.ObjectMeta `json:"metadata"`
 	Spec            json.RawMessage   `json:"spec,omitempty"`
 	Status          json.RawMessage   `json:"status,omitempty"`
+	// A Secret and a ConfigMap have these in place of a spec.
+	Type       json.RawMessage `json:"type,omitempty"`
+	Data       json.RawMessage `json:"data,omitempty"`
+	BinaryData json.RawMessage `json:"binaryData,omitempty"`
 }
 
 func split(obj resource.Object) (doc document, err error) {
@@ -171,7 +175,7 @@ func split(obj resource.Object) (doc document, err error) {
 // write stores doc if the key is at that revision; 0 means that it must not exist.
 func (s *Store) write(ctx context.Context, kind resource.Kind, doc document, revision uint64) (resource.Object, error) {
 	key := resource.KeyOf(&doc.Metadata)
-	doc.APIVersion, doc.Kind, doc.Metadata.ResourceVersion = resource.APIVersion, string(kind), ""
+	doc.APIVersion, doc.Kind, doc.Metadata.ResourceVersion = kind.APIVersion(), string(kind), ""
 	value, err := json.Marshal(doc)
 	if err != nil {
 		return nil, err
@@ -218,7 +222,7 @@ func (s *Store) Update(ctx context.Context, obj resource.Object) (resource.Objec
 	return s.update(ctx, obj, func(stored, given document) document {
 		m := &given.Metadata
 		m.UID, m.Generation, m.CreationTimestamp = stored.Metadata.UID, stored.Metadata.Generation, stored.Metadata.CreationTimestamp
-		if !bytes.Equal(stored.Spec, given.Spec) {
+		if !bytes.Equal(stored.Spec, given.Spec) || !bytes.Equal(stored.Data, given.Data) || !bytes.Equal(stored.BinaryData, given.BinaryData) {
 			m.Generation++
 		}
 		given.Status = stored.Status

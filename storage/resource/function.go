@@ -1,6 +1,7 @@
 package resource
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -108,7 +109,7 @@ type Streaming struct {
 	MaxDurationSeconds int `json:"maxDurationSeconds,omitempty"`
 }
 
-// Invocation holds a Function's settings for asynchronous calls.
+// Invocation holds a Function's settings for stored events. The destinations apply to asynchronous calls only.
 type Invocation struct {
 	Retry     *Retry           `json:"retry,omitempty"`
 	MaxAge    *metav1.Duration `json:"maxAge,omitempty"`
@@ -153,6 +154,8 @@ type FunctionStatus struct {
 	// ObservedPackage and ObservedEnvironment are the Stamps that the conditions speak of.
 	ObservedPackage     string `json:"observedPackage,omitempty"`
 	ObservedEnvironment string `json:"observedEnvironment,omitempty"`
+	// ObservedValues is the Stamps of its Uses, with commas between them. A missing one's is empty.
+	ObservedValues string `json:"observedValues,omitempty"`
 }
 
 // ResourceKind implements Object.
@@ -214,15 +217,18 @@ func (f *Function) Validate() error {
 	c.count("spec.concurrency", s.Concurrency)
 	c.count("spec.requestsPerPod", s.RequestsPerPod)
 	c.count("spec.retainPods", s.RetainPods)
-	for _, ref := range s.Secrets {
-		c.reference("spec.secrets", ref.Namespace, ref.Name)
+	c.mounts("spec.secrets", s.Secrets)
+	c.mounts("spec.configmaps", s.ConfigMaps)
+	for _, from := range s.EnvFrom {
+		c.require((from.SecretRef == nil) != (from.ConfigMapRef == nil), "spec.envFrom", "needs either a secretRef or a configMapRef")
+		c.require(!strings.ContainsAny(from.Prefix, "=\x00"), "spec.envFrom", "the prefix %q cannot start a variable's name", from.Prefix)
 	}
-	for _, ref := range s.ConfigMaps {
-		c.reference("spec.configmaps", ref.Namespace, ref.Name)
+	if s.Invocation != nil {
+		c.invocation(s.Invocation)
 	}
 	c.variables("spec.env", s.Env)
 	for _, v := range s.Env {
-		c.require(!reservedVariable(v.Name), "spec.env", "%s is reserved; pick another name, or set it on the environment", v.Name)
+		c.require(!ReservedVariable(v.Name), "spec.env", "%s is reserved; pick another name, or set it on the environment", v.Name)
 	}
 	if s.Streaming != nil {
 		c.oneOf("spec.streaming.protocol", s.Streaming.Protocol, "auto", "sse", "chunked", "websocket")
@@ -232,8 +238,15 @@ func (f *Function) Validate() error {
 	return c.err()
 }
 
-// reservedVariable names ours, and those that act only before an interpreter starts.
-func reservedVariable(name string) bool {
+func (c *checker) mounts(field string, refs []MountRef) {
+	for _, ref := range refs {
+		c.reference(field, ref.Namespace, ref.Name)
+		c.require(ref.MountPath == "" || filepath.IsLocal(ref.MountPath) && !strings.Contains(ref.MountPath, "\x00"), field+".mountPath", "%q must be a relative path that stays within its folder", ref.MountPath)
+	}
+}
+
+// ReservedVariable reports whether a function may not set a variable: it is Kaon's, or acts only before an interpreter starts.
+func ReservedVariable(name string) bool {
 	return strings.HasPrefix(name, "KAON_") || strings.HasPrefix(name, "FISSION_") ||
 		slices.Contains([]string{"LD_PRELOAD", "NODE_OPTIONS", "PYTHONPATH"}, name)
 }
@@ -256,12 +269,8 @@ func (f *Function) Warnings() []string {
 	u.add(s.OnceOnly && s.RequestsPerPod > 1, "spec.requestsPerPod", "onceOnly gives an instance one call")
 	u.add(isSet(s.Resources), "spec.resources", whyProcesses)
 	u.add(s.PodSpec != nil, "spec.podspec", whyProcesses)
-	u.add(len(s.Secrets) > 0, "spec.secrets", whyAbsent)
-	u.add(len(s.ConfigMaps) > 0, "spec.configmaps", whyAbsent)
-	u.add(len(s.EnvFrom) > 0, "spec.envFrom", whyAbsent)
 	u.variables("spec.env", s.Env)
 	u.add(s.Streaming != nil && s.Streaming.Protocol == "websocket", "spec.streaming.protocol", "the gateway does not carry WebSockets")
-	u.add(s.Invocation != nil, "spec.invocation", whyAbsent)
 	u.add(s.Tool != nil, "spec.tool", whyAbsent)
 	u.add(s.ProvisionedConcurrency != nil, "spec.provisionedConcurrency", "use retainPods, or newdeploy with MinScale")
 	u.add(s.Versioning != nil, "spec.versioning", whyAbsent)

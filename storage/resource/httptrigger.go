@@ -10,6 +10,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kaon-faas/kaon/events/topic"
 	"github.com/kaon-faas/kaon/storage/pattern"
 )
 
@@ -31,10 +32,12 @@ type HTTPTriggerSpec struct {
 	Methods []string `json:"methods,omitempty"`
 	Method  string   `json:"method,omitempty"`
 	// Host, if set, must equal the Host header, port included.
-	Host           string      `json:"host,omitempty"`
-	FunctionRef    FunctionRef `json:"functionref"`
-	CORS           *CORS       `json:"corsConfig,omitempty"`
-	InvocationMode string      `json:"invocationMode,omitempty"`
+	Host        string      `json:"host,omitempty"`
+	FunctionRef FunctionRef `json:"functionref"`
+	CORS        *CORS       `json:"corsConfig,omitempty"`
+	// InvocationMode, if "async", makes every call asynchronous.
+	InvocationMode string `json:"invocationMode,omitempty"`
+	Delivery       `json:",inline"`
 
 	CreateIngress bool          `json:"createingress,omitempty"`
 	IngressConfig IngressConfig `json:"ingressconfig,omitzero"`
@@ -131,6 +134,12 @@ func (*HTTPTrigger) ResourceKind() Kind { return KindHTTPTrigger }
 // Conditions implements Object.
 func (t *HTTPTrigger) Conditions() []metav1.Condition { return t.Status.Conditions }
 
+// Target implements Trigger.
+func (t *HTTPTrigger) Target() *FunctionRef { return &t.Spec.FunctionRef }
+
+// Delivery implements Trigger.
+func (t *HTTPTrigger) Delivery() *Delivery { return &t.Spec.Delivery }
+
 // Default implements Object.
 func (t *HTTPTrigger) Default() {
 	setType(t)
@@ -169,6 +178,7 @@ func (t *HTTPTrigger) Validate() error {
 	c.require(httpguts.ValidHostHeader(s.Host), "spec.host", "%q is not a host, with or without a port", s.Host)
 	c.oneOf("spec.invocationMode", s.InvocationMode, "async")
 	c.functionRef("spec.functionref", &s.FunctionRef, RefByName, RefByWeights)
+	c.delivery(&s.Delivery, topic.Check)
 	if s.CORS != nil {
 		c.cors(s.CORS)
 	}
@@ -213,7 +223,7 @@ func (t *HTTPTrigger) Warnings() []string {
 	u.add(len(s.AllMethods()) == 0, "the route", "it has no methods, so it matches nothing")
 	u.add(s.Prefix != "" && s.RelativeURL != "", "spec.relativeurl", "the prefix wins")
 	u.add(s.KeepPrefix && s.Prefix == "", "spec.keepPrefix", "the route has no prefix")
-	u.add(s.InvocationMode != "", "spec.invocationMode", whyAbsent)
+	u.delivery(&s.Delivery)
 	u.add(s.CreateIngress, "spec.createingress", whyNoCluster)
 	// Fission's CLI writes any host and the route's path here for every route, ingress or not.
 	ingress := &s.IngressConfig

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// APIVersion is the apiVersion of every kind.
+	// APIVersion is the apiVersion of every kind but Secret and ConfigMap.
 	APIVersion = "fission.io/v1"
 	// DefaultNamespace is the namespace of an object that names none.
 	DefaultNamespace = "default"
@@ -49,11 +49,17 @@ const (
 	KindPackage     Kind = "Package"
 	KindFunction    Kind = "Function"
 	KindHTTPTrigger Kind = "HTTPTrigger"
+
+	KindTimeTrigger         Kind = "TimeTrigger"
+	KindMessageQueueTrigger Kind = "MessageQueueTrigger"
+
+	KindSecret    Kind = "Secret"
+	KindConfigMap Kind = "ConfigMap"
 )
 
 // Kinds lists every kind, each after those that it refers to.
 func Kinds() []Kind {
-	return []Kind{KindEnvironment, KindPackage, KindFunction, KindHTTPTrigger}
+	return []Kind{KindSecret, KindConfigMap, KindEnvironment, KindPackage, KindFunction, KindHTTPTrigger, KindTimeTrigger, KindMessageQueueTrigger}
 }
 
 // New returns an empty object of the kind, or nil if there is no such kind.
@@ -67,8 +73,32 @@ func (k Kind) New() Object {
 		return new(Function)
 	case KindHTTPTrigger:
 		return new(HTTPTrigger)
+	case KindTimeTrigger:
+		return new(TimeTrigger)
+	case KindMessageQueueTrigger:
+		return new(MessageQueueTrigger)
+	case KindSecret:
+		return new(Secret)
+	case KindConfigMap:
+		return new(ConfigMap)
 	}
 	return nil
+}
+
+// APIVersion is the apiVersion of the kind's objects.
+func (k Kind) APIVersion() string {
+	if k == KindSecret || k == KindConfigMap {
+		return "v1"
+	}
+	return APIVersion
+}
+
+// APIPath is where the API has the kinds of this one's apiVersion.
+func (k Kind) APIPath() string {
+	if k.APIVersion() == APIVersion {
+		return "/apis/" + APIVersion
+	}
+	return "/api/" + k.APIVersion()
 }
 
 // Singular is the kind as messages spell it.
@@ -76,6 +106,11 @@ func (k Kind) Singular() string { return strings.ToLower(string(k)) }
 
 // Plural is the kind as URLs spell it.
 func (k Kind) Plural() string { return k.Singular() + "s" }
+
+// Source is the CloudEvents source of the events that come from an object of the kind.
+func (k Kind) Source(key Key) string {
+	return "/namespaces/" + key.Namespace + "/" + k.Plural() + "/" + key.Name
+}
 
 // Key identifies an object among those of its kind.
 type Key struct {
@@ -120,7 +155,7 @@ type Status struct {
 }
 
 func setType(obj Object) {
-	obj.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(APIVersion, string(obj.ResourceKind())))
+	obj.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(obj.ResourceKind().APIVersion(), string(obj.ResourceKind())))
 	if obj.GetNamespace() == "" {
 		obj.SetNamespace(DefaultNamespace)
 	}

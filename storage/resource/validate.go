@@ -114,7 +114,8 @@ func (u *unused) add(set bool, field, why string) {
 
 func (u *unused) variables(field string, variables []corev1.EnvVar) {
 	for _, v := range variables {
-		u.add(v.ValueFrom != nil, fmt.Sprintf("%s[%s].valueFrom", field, v.Name), "only literal values are passed")
+		from := v.ValueFrom
+		u.add(from != nil && from.SecretKeyRef == nil && from.ConfigMapKeyRef == nil, fmt.Sprintf("%s[%s].valueFrom", field, v.Name), "values come only from secrets and config maps")
 	}
 }
 

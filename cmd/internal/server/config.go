@@ -35,9 +35,16 @@ type Config struct {
 	MaxHeaderBytes int64
 	MaxBodyBytes   int64
 	MaxLogLine     int64
+	MaxEventBytes  int64
+	MaxBacklog     int
+	MaxChain       int
 	Archives       fetch.Limits
 
 	QueueTimeout, CallerTimeout, ShutdownTimeout time.Duration
+
+	DuplicateWindow, History time.Duration
+	HistoryBytes             int64
+	KafkaBrokers             string
 
 	Version string
 	// BinaryRuntime is the arguments that make this program run binary.Serve.

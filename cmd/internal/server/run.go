@@ -13,10 +13,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kaon-faas/kaon/bus"
-	"github.com/kaon-faas/kaon/executor"
+	"github.com/kaon-faas/kaon/bus/backlog"
 	"github.com/kaon-faas/kaon/router/controller"
 	"github.com/kaon-faas/kaon/router/controller/client"
-	"github.com/kaon-faas/kaon/router/dispatcher"
 	"github.com/kaon-faas/kaon/router/gateway"
 	"github.com/kaon-faas/kaon/storage"
 )
@@ -64,13 +63,16 @@ func (s *Server) Run(ctx context.Context, alongside func(context.Context) error)
 	}
 	metrics := prometheus.NewRegistry()
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	stored := backlog.NewRemote(s.bus)
 	api := controller.New(controller.Config{
+		Backlog: stored, Topics: s.topics,
 		Bus: s.bus, Store: s.store, Cache: cache, Archives: s.archives, Tokens: s.tokens, Log: s.Log, Ready: ready,
 		Metrics:         promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}),
 		Info:            client.Info{Version: s.Version, GatewayURL: s.GatewayURL},
 		MaxArchiveBytes: s.Archives.Packed,
 	})
 	gate := gateway.New(gateway.Config{
+		Backlog: stored, Topics: s.topics, MaxEventBytes: s.MaxEventBytes,
 		Cache: cache, Caller: caller, Tokens: s.tokens, Log: s.Log, Ready: ready, Version: s.Version, Debug: s.Debug,
 		MaxHeaderBytes: int(s.MaxHeaderBytes), MaxBodyBytes: s.MaxBodyBytes,
 		QueueTimeout: s.QueueTimeout, CallerTimeout: s.CallerTimeout, Grace: s.ShutdownTimeout,
@@ -112,39 +114,6 @@ func (s *Server) Run(ctx context.Context, alongside func(context.Context) error)
 			}
 		}
 		return alongside(ctx)
-	})
-	return g.Wait()
-}
-
-// lead runs what only the holder of the lease does, for one term.
-func (s *Server) lead(ctx context.Context, term bus.Term, cache *storage.Cache, api *controller.Controller) error {
-	s.Log.Debug("holding the lease", "term", term.ID)
-	instances := executor.New(executor.Config{
-		Backend: s.backend, Store: s.store, Cache: cache, Revisions: s.revisions, Log: s.Log, MaxInstances: s.MaxInstances,
-	})
-	calls := dispatcher.New(s.bus, instances, bus.QueueConfig{PerFunction: s.MaxQueue, Grace: s.ShutdownTimeout}, s.Log)
-
-	// The executor outlasts the dispatcher, whose last calls need instances.
-	lending, stopLending := context.WithCancel(term.Held)
-	defer stopLending()
-	g, ctx := errgroup.WithContext(ctx)
-	g.Go(func() error { return instances.Run(lending) })
-	g.Go(func() error { return api.Lead(ctx, instances, s.output) })
-	g.Go(func() error {
-		defer stopLending()
-		return calls.Run(ctx, term)
-	})
-	g.Go(func() error {
-		for {
-			select {
-			case <-time.After(time.Hour):
-			case <-ctx.Done():
-				return nil
-			}
-			if err := errors.Join(s.store.Compact(ctx), s.revisions.Compact(ctx)); err != nil && ctx.Err() == nil {
-				s.Log.Warn("could not compact the store", "error", err)
-			}
-		}
 	})
 	return g.Wait()
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/bus/topics"
 	"github.com/kaon-faas/kaon/executor/process"
 	"github.com/kaon-faas/kaon/executor/runtimes"
 	"github.com/kaon-faas/kaon/logging"
@@ -34,6 +35,7 @@ type Server struct {
 	store     *kv.Store
 	revisions *kv.Records
 	archives  storage.Archives
+	topics    *topics.Topics
 	output    *logging.Collector
 	backend   *process.Backend
 }
@@ -105,6 +107,9 @@ func (s *Server) openStores(ctx context.Context) (err error) {
 		return err
 	}
 	if s.revisions, err = kv.OpenRecords(ctx, s.bus, "revisions"); err != nil {
+		return err
+	}
+	if s.topics, err = topics.Open(ctx, s.bus); err != nil {
 		return err
 	}
 	// Servers that share an outside bus share no disk.

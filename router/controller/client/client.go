@@ -1,6 +1,7 @@
 // Package client is the Go client of Kaon's REST API.
 //
-// Start with client.go; resources.go has the calls that every kind shares.
+// Start with client.go; resources.go has the calls that every kind shares, and
+// events.go those about stored events. gateway.go publishes and subscribes.
 package client
 
 import (
@@ -37,11 +38,15 @@ func (c *Client) send(ctx context.Context, method, path, contentType string, bod
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Authorization", "Bearer "+c.Token)
 	if body != nil {
 		request.ContentLength = length
 		request.Header.Set("Content-Type", contentType)
 	}
+	return c.do(request)
+}
+
+func (c *Client) do(request *http.Request) (*http.Response, error) {
+	request.Header.Set("Authorization", "Bearer "+c.Token)
 	transport := c.HTTP
 	if transport == nil {
 		transport = http.DefaultClient
@@ -61,9 +66,9 @@ func (c *Client) send(ctx context.Context, method, path, contentType string, bod
 		return response, nil
 	}
 	defer response.Body.Close()
-	refusal := new(Error)
+	refusal := &Error{Code: response.StatusCode}
 	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(refusal) != nil || refusal.Message == "" {
-		return nil, &Error{Code: response.StatusCode, Message: fmt.Sprintf("%s answered %s, so it may not be Kaon's API address", request.URL.Host, response.Status)}
+		return nil, &Error{Code: response.StatusCode, Message: fmt.Sprintf("%s answered %s, so the address or the token may be wrong", request.URL.Host, response.Status)}
 	}
 	return nil, refusal
 }

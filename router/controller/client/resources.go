@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,9 +17,9 @@ import (
 
 func listPath(kind resource.Kind, namespace string) string {
 	if namespace == "" {
-		return "/apis/" + resource.APIVersion + "/" + kind.Plural()
+		return kind.APIPath() + "/" + kind.Plural()
 	}
-	return "/apis/" + resource.APIVersion + "/namespaces/" + url.PathEscape(namespace) + "/" + kind.Plural()
+	return kind.APIPath() + "/namespaces/" + url.PathEscape(namespace) + "/" + kind.Plural()
 }
 
 func objectPath(kind resource.Kind, key resource.Key) string {
@@ -116,33 +117,45 @@ func (e *LoadError) Error() string {
 	return fmt.Sprintf("function %q does not load: %s", e.Function.Name, e.Message)
 }
 
-// WaitLoaded blocks until the function's current spec, package and environment
-// have been tried together. It returns nil if they now serve, and a *LoadError if not.
-func (c *Client) WaitLoaded(ctx context.Context, function resource.Key) error {
-	stamp := func(kind resource.Kind, key resource.Key) (string, error) {
+// observed reports whether a function's status speaks of the current state of all that it is made from.
+func (c *Client) observed(ctx context.Context, fn *resource.Function) (current bool, failure error) {
+	read := func(kind resource.Kind, key resource.Key) (resource.Object, string) {
 		if key.Name == "" {
-			return "", nil
+			return nil, ""
 		}
 		obj, err := c.Read(ctx, kind, key)
-		if Is(err, ReasonNotFound) {
-			return "", nil
-		} else if err != nil {
-			return "", err
+		if err == nil {
+			return obj, resource.Stamp(obj)
+		} else if !Is(err, ReasonNotFound) {
+			failure = err
 		}
-		return resource.Stamp(obj), nil
+		return nil, ""
 	}
+	_, pkgStamp := read(resource.KindPackage, fn.PackageKey())
+	obj, envStamp := read(resource.KindEnvironment, fn.EnvironmentKey())
+	env, _ := obj.(*resource.Environment)
+	var stamps []string
+	for _, use := range fn.Uses(env) {
+		_, stamp := read(use.Kind, use.Key)
+		stamps = append(stamps, stamp)
+	}
+	s := &fn.Status
+	return pkgStamp == s.ObservedPackage && envStamp == s.ObservedEnvironment && strings.Join(stamps, ",") == s.ObservedValues, failure
+}
+
+// WaitLoaded blocks until the function's current spec, package, environment, secrets and
+// config maps have been tried together. It returns nil if they now serve, and a *LoadError if not.
+func (c *Client) WaitLoaded(ctx context.Context, function resource.Key) error {
 	for wait := 5 * time.Millisecond; ; wait = min(wait+wait/2, 250*time.Millisecond) {
 		fn, err := Get[*resource.Function](ctx, c, function)
 		if err != nil {
 			return err
 		}
 		if ready := resource.Ready(fn); ready != nil {
-			pkg, pkgErr := stamp(resource.KindPackage, fn.PackageKey())
-			env, envErr := stamp(resource.KindEnvironment, fn.EnvironmentKey())
-			switch {
-			case pkgErr != nil || envErr != nil:
-				return cmp.Or(pkgErr, envErr)
-			case pkg != fn.Status.ObservedPackage || env != fn.Status.ObservedEnvironment:
+			switch current, err := c.observed(ctx, fn); {
+			case err != nil:
+				return err
+			case !current:
 			case ready.Status == metav1.ConditionTrue:
 				return nil
 			default:

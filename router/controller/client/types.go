@@ -11,7 +11,7 @@ import (
 type Error struct {
 	// Code is the HTTP status.
 	Code int `json:"code"`
-	// Reason is one of the Reason constants.
+	// Reason is one of the Reason constants or, from a Gateway, one of the gateway's reasons.
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
 }

@@ -1,0 +1,365 @@
+// Package backlog keeps every accepted event until it has succeeded, or has
+// been purged from the dead letters. Events are in a journal on the bus; the
+// holder of the lease has a small entry for each in memory, and so decides
+// order, retries and fairness with no consumer and no acknowledgement timer.
+//
+// Start with queue.go, which takes events in, then work.go, which hands them
+// out. recover.go and compact.go are the two ends of the journal.
+package backlog
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"log/slog"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/bus/journal"
+	"github.com/kaon-faas/kaon/events"
+	"github.com/kaon-faas/kaon/events/binding"
+)
+
+const (
+	streamName = "KAON_BACKLOG"
+	subject    = "kaon._backlog"
+	blobBucket = "kaon_backlog_data"
+	// maxInline is the most data in a record.
+	maxInline = 256 << 10
+)
+
+// ErrQueueFull means that the function has as many events waiting as it may. Nothing was stored.
+var ErrQueueFull = errors.New("too many events are waiting for this function (--max-backlog)")
+
+// Config holds a Queue's settings. Every field is required.
+type Config struct {
+	// PerFunction bounds the events that wait for one function. All functions'
+	// together, with answers and dead letters, may be four times as many.
+	PerFunction int
+	// MaxBytes bounds their size. The journal can take about twice as much.
+	MaxBytes int64
+	// Window is how long an event's duplicates are dropped.
+	Window time.Duration
+	// History is how long an outcome is kept, if there is room.
+	History time.Duration
+	// Steer says where an origin's events go now. It must not block.
+	Steer func(origin Origin, function string) Course
+	Log   *slog.Logger
+}
+
+// A Course is what becomes of the events that wait on one origin.
+type Course struct {
+	Function string
+	// Held events are not handed out.
+	Held bool
+	// Gone means that there is no such function, so its events need not wait until they are due.
+	Gone bool
+}
+
+// Queue runs for one term of the lease. It is safe for concurrent use.
+type Queue struct {
+	Config
+	bus     *bus.Bus
+	journal *journal.Journal
+	blobs   bus.Blobs
+	chores  chan struct{}
+
+	// mu guards what follows, and every entry, line and lane. Records are
+	// appended under it, so the journal has changes in the order that they were made.
+	mu       sync.Mutex
+	entries  map[ID]*entry
+	lines    map[lineKey]*line
+	lanes    map[Lane]*lane
+	shares   map[Origin]*usage
+	used     usage
+	tails    map[uint64]*entry // the last entry of each key
+	delayed  delays
+	alarm    *time.Timer
+	seen     map[ID]int64 // when each identity was accepted
+	seenList fifo[ID]
+	history  [2]history // of invocations that nobody awaits, and of the others
+	marks    map[string]Mark
+	blobOf   map[ID]bus.Blob
+	freed    map[string]bool // blobs that can go
+	watchers map[ID]chan struct{}
+	clock    int64
+	live     int64 // bytes of the journal that entries point to
+	work     func(*Turn)
+	workers  sync.WaitGroup
+}
+
+type usage struct {
+	count int
+	bytes int64
+}
+
+// entry is what is kept in memory of an invocation. Times are in nanoseconds.
+type entry struct {
+	id              ID
+	line            *line
+	key             uint64
+	next            *entry // of the same key
+	event, progress journal.Place
+
+	accepted, redriven, began int64
+	due                       int64 // or, in the history, when it ended
+	attempts                  int32
+	state                     State
+	misses                    uint8
+	// writing means that a record of progress is not yet stored, and closing that it is the last.
+	writing, closing bool
+}
+
+// now never gives the same time twice, so that times also order entries.
+func (q *Queue) now() int64 {
+	q.clock = max(q.clock+1, time.Now().UnixNano())
+	return q.clock
+}
+
+// A Receipt is for a submission that was taken.
+type Receipt struct {
+	// ID is that of the earlier invocation, for a duplicate.
+	ID     ID
+	q      *Queue
+	stored chan struct{}
+}
+
+// Wait blocks until the event, and all that were submitted before it, are durable.
+func (r Receipt) Wait(ctx context.Context) error { return r.q.journal.Await(ctx, r.stored) }
+
+// prepare does the part of a submission that needs no queue.
+func prepare(ctx context.Context, blobs bus.Blobs, s *Submission) (_ *record, err error) {
+	r := &record{kind: kindEvent, Submission: *s}
+	r.Identity = Derive(r.Origin.UID, r.Outlet, r.Topic, r.Salt, r.Event.Source, r.Event.ID)
+	if order := cmp.Or(r.Order, r.Event.Extensions[events.PartitionKey]); order != "" {
+		key := Derive(r.Origin.UID, r.Outlet, r.Topic, order)
+		r.key = binary.BigEndian.Uint64(key[:])
+	}
+	if r.Outlet == "" {
+		r.Due, _ = binding.NotBefore(&r.Event) // whoever made the event has checked it
+	}
+	if len(r.Event.Data) > maxInline {
+		r.Blob, err = blobs.Put(ctx, "", r.Event.Data)
+		r.Event.Data = nil
+	}
+	return r, err
+}
+
+// Submit takes an event, and blocks for as long as there is no room for it.
+func (q *Queue) Submit(ctx context.Context, s *Submission) (Receipt, error) {
+	var r *record
+	for wait := 5 * time.Millisecond; ; wait = min(2*wait, 200*time.Millisecond) {
+		var err error
+		if r == nil && len(s.Event.Data) > maxInline { // so as not to store a blob that must then wait
+			err = q.Room(s.Origin, s.Function, int64(len(s.Event.Data)))
+		}
+		if r == nil && err == nil {
+			if r, err = prepare(ctx, q.blobs, s); err != nil {
+				r = nil
+			}
+		}
+		if err == nil {
+			var receipt Receipt
+			if receipt, err = q.offer(ctx, r); err == nil {
+				return receipt, nil
+			}
+			if r.Blob.Name != "" {
+				r = nil
+			}
+		}
+		if !errors.Is(err, ErrQueueFull) && !errors.Is(err, bus.ErrFull) {
+			return Receipt{}, err
+		} else if !bus.Pause(ctx, wait) {
+			return Receipt{}, ctx.Err()
+		}
+	}
+}
+
+// offer takes an event if there is room.
+func (q *Queue) offer(ctx context.Context, r *record) (Receipt, error) {
+	if q.journal.Busy() {
+		if err := q.journal.Sync(ctx); err != nil {
+			return Receipt{}, err
+		}
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.forgetSeen(time.Now())
+	receipt := Receipt{q: q, stored: make(chan struct{})}
+	if accepted, duplicate := q.seen[r.Identity]; duplicate {
+		q.free(r.Blob)
+		q.advance(r.Mark, r.Position)
+		q.journal.Append(nil, func(journal.Place) { close(receipt.stored) })
+		receipt.ID = idOf(r.Identity, accepted)
+		return receipt, nil
+	}
+	if err := q.room(r.Origin, r.Function, int64(len(r.Event.Data))+r.Blob.Size); err != nil {
+		q.free(r.Blob)
+		return receipt, err
+	}
+	q.add(r, receipt.stored)
+	q.remember(r.Identity, nanos(r.Accepted))
+	receipt.ID = r.ID
+	return receipt, nil
+}
+
+func idOf(identity ID, accepted int64) ID {
+	return Derive(string(identity[:]), strconv.FormatInt(accepted, 10))
+}
+
+// add stores an event whatever the bounds say. stored may be nil.
+func (q *Queue) add(r *record, stored chan struct{}) {
+	now := q.now()
+	r.Accepted, r.ID = timeOf(now), idOf(r.Identity, now)
+	encoded := r.encode()
+	e := q.enter(r, journal.Place{Size: uint32(len(encoded))})
+	q.moveMark(r.Mark, r.Position)
+	q.journal.Append(encoded, func(at journal.Place) {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		e.event = at
+		if q.enqueue(e); stored != nil {
+			close(stored)
+		}
+	})
+}
+
+// enter counts an invocation in, by its event's record.
+func (q *Queue) enter(r *record, at journal.Place) *entry {
+	e := &entry{id: r.ID, line: q.line(r), key: r.key, event: at, accepted: nanos(r.Accepted), due: nanos(r.Due)}
+	if q.entries[e.id] = e; r.Blob.Name != "" {
+		q.blobOf[e.id] = r.Blob
+	}
+	e.line.counts[Queued]++
+	q.live += int64(at.Size)
+	q.charge(e, 1)
+	return e
+}
+
+// charge adds an entry to what its origin uses, or with -1 takes it off.
+func (q *Queue) charge(e *entry, sign int) {
+	origin := e.line.origin
+	share := cmp.Or(q.shares[origin], new(usage))
+	for _, u := range [...]*usage{share, &q.used} {
+		u.count += sign
+		u.bytes += int64(sign) * (int64(e.event.Size) + int64(e.progress.Size) + q.blobOf[e.id].Size)
+	}
+	if q.shares[origin] = share; share.count == 0 {
+		delete(q.shares, origin)
+	}
+}
+
+// Room reports why an event of that size would be refused now.
+func (q *Queue) Room(origin Origin, function string, size int64) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.room(origin, function, size)
+}
+
+// room keeps the last quarter for origins that use little, so that others' backlogs cannot shut them out.
+func (q *Queue) room(origin Origin, function string, size int64) error {
+	if l := q.lanes[Lane{Namespace: origin.Namespace, Function: function}]; l != nil && l.pending() >= q.PerFunction {
+		return ErrQueueFull
+	}
+	most, share := usage{4 * q.PerFunction, q.MaxBytes}, cmp.Or(q.shares[origin], new(usage))
+	if share.count > most.count/256 || share.bytes > most.bytes/256 {
+		most = usage{most.count * 3 / 4, most.bytes * 3 / 4}
+	}
+	switch {
+	case q.used.count >= most.count:
+		return errTooMany
+	case q.used.count > 0 && q.used.bytes+int64(len(q.seen))*seenSize+size > most.bytes:
+		return bus.ErrFull
+	}
+	return nil
+}
+
+var errTooMany error = tooMany{}
+
+type tooMany struct{}
+
+func (tooMany) Is(target error) bool { return target == ErrQueueFull }
+func (tooMany) Error() string {
+	return `too many events and dead letters are stored (four times --max-backlog); see "kaon fn dlq list"`
+}
+
+// seenSize is about the size of a record of kindSeen.
+const seenSize = 32
+
+func (q *Queue) remember(identity ID, accepted int64) {
+	q.seen[identity] = accepted
+	q.seenList.push(identity)
+}
+
+func (q *Queue) forgetSeen(now time.Time) {
+	for oldest := now.Add(-q.Window).UnixNano(); q.seenList.len() > 0 && q.seen[q.seenList.first()] < oldest; {
+		delete(q.seen, q.seenList.pop())
+	}
+}
+
+// Marks returns the marks whose names start with prefix. They are durable after the next Sync.
+func (q *Queue) Marks(prefix string) map[string]Mark {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	marks := map[string]Mark{}
+	for name, mark := range q.marks {
+		if strings.HasPrefix(name, prefix) {
+			marks[name] = mark
+		}
+	}
+	return marks
+}
+
+// Mark returns one mark, with an empty Note if there is none.
+func (q *Queue) Mark(name string) Mark {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.marks[name]
+}
+
+// SetMark stores a mark or, if it has no Note, removes it. It does not wait; see Sync.
+func (q *Queue) SetMark(name string, mark Mark) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.setMark(name, mark)
+}
+
+func (q *Queue) setMark(name string, mark Mark) {
+	if q.marks[name] = mark; mark.Note == "" {
+		delete(q.marks, name)
+	}
+	r := record{kind: kindMark, note: mark.Note, Submission: Submission{Mark: name, Position: mark.Position}}
+	q.journal.Append(r.encode(), nil)
+}
+
+// Advance moves a mark past what gave no event. It blocks only while the journal is busy.
+func (q *Queue) Advance(ctx context.Context, name string, position uint64) error {
+	q.mu.Lock()
+	q.advance(name, position)
+	q.mu.Unlock()
+	if q.journal.Busy() {
+		return q.Sync(ctx)
+	}
+	return nil
+}
+
+func (q *Queue) advance(name string, position uint64) {
+	if q.moveMark(name, position) {
+		q.setMark(name, q.marks[name])
+	}
+}
+
+func (q *Queue) moveMark(name string, position uint64) bool {
+	mark, known := q.marks[name]
+	if known = known && position > mark.Position; known {
+		q.marks[name] = Mark{position, mark.Note}
+	}
+	return known
+}
+
+// Sync blocks until every change made so far is durable.
+func (q *Queue) Sync(ctx context.Context) error { return q.journal.Sync(ctx) }

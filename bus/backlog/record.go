@@ -1,0 +1,252 @@
+package backlog
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/kaon-faas/kaon/bus"
+)
+
+// A record is one entry of the journal, in Protocol Buffers' wire format. Its
+// kinds and field numbers are a stored format: add to them, and change none.
+type record struct {
+	kind kind
+	Submission
+	// key is the hash of what orders the invocation, or 0.
+	key  uint64
+	note string
+}
+
+type kind uint8
+
+const (
+	// kindEvent is an invocation as it was accepted.
+	kindEvent kind = iota + 1
+	// kindProgress replaces an invocation's progress. That of one which has succeeded stands alone.
+	kindProgress
+	// kindSeen keeps an identity for the duplicate window, once its event has been trimmed.
+	kindSeen
+	// kindMark sets a mark or, with no note, removes it.
+	kindMark
+)
+
+const fieldAttribute = 40
+
+// field returns a pointer to the field of that number, or nil.
+func (r *record) field(number protowire.Number) any {
+	switch number {
+	case 1:
+		return (*uint8)(&r.kind)
+	case 2:
+		return &r.ID
+	case 3:
+		return &r.Origin.Namespace
+	case 4:
+		return &r.Origin.Kind
+	case 5:
+		return &r.Origin.Name
+	case 6:
+		return &r.Origin.UID
+	case 7:
+		return &r.Function
+	case 8:
+		return &r.Outlet
+	case 9:
+		return &r.Topic
+	case 10:
+		return &r.Awaited
+	case 11:
+		return &r.Event.Data
+	case 12:
+		return &r.Blob.Name
+	case 13:
+		return &r.Blob.Size
+	case 14:
+		return &r.Request.Method
+	case 15:
+		return &r.Request.Target
+	case 16:
+		return (*string)(&r.Request.Header)
+	case 17:
+		return &r.Flaw
+	case 18:
+		return &r.Identity
+	case 19:
+		return &r.Accepted
+	case 20:
+		return &r.key
+	case 21:
+		return &r.Mark
+	case 22:
+		return &r.Position
+	case 23:
+		return &r.note
+	case 24:
+		return (*uint8)(&r.State)
+	case 25:
+		return &r.Attempts
+	case 26:
+		return &r.Began
+	case 27:
+		return &r.Due
+	case 28:
+		return &r.Ended
+	case 29:
+		return &r.Redriven
+	case 30:
+		return &r.Reason
+	case 31:
+		return &r.Message
+	case 32:
+		return &r.Response.Status
+	case 33:
+		return (*string)(&r.Response.Header)
+	case 34:
+		return &r.Response.Body
+	case 35:
+		return &r.Response.Truncated
+	}
+	return nil
+}
+
+// lastTime is near the end of what nanoseconds can hold.
+var lastTime = time.Date(2262, 1, 1, 0, 0, 0, 0, time.UTC)
+
+func nanos(t time.Time) int64 {
+	switch {
+	case t.Unix() <= 0:
+		return 0
+	case t.After(lastTime):
+		t = lastTime
+	}
+	return t.UnixNano()
+}
+
+func timeOf(nanos int64) (t time.Time) {
+	if nanos != 0 {
+		t = time.Unix(0, nanos)
+	}
+	return t
+}
+
+func appendText[T string | []byte](b []byte, number protowire.Number, text T) []byte {
+	if len(text) == 0 {
+		return b
+	}
+	return append(protowire.AppendVarint(protowire.AppendTag(b, number, protowire.BytesType), uint64(len(text))), text...)
+}
+
+func (r *record) encode() []byte {
+	b := make([]byte, 0, 512+len(r.Event.Data)+len(r.Request.Header)+len(r.Response.Header)+len(r.Response.Body))
+	for number := protowire.Number(1); number < fieldAttribute; number++ {
+		var n uint64
+		switch field := r.field(number).(type) {
+		case *string:
+			b = appendText(b, number, *field)
+		case *[]byte:
+			b = appendText(b, number, *field)
+		case *ID:
+			if *field != (ID{}) {
+				b = appendText(b, number, field[:])
+			}
+		case *uint8:
+			n = uint64(*field)
+		case *int:
+			n = uint64(*field)
+		case *int64:
+			n = uint64(*field)
+		case *uint64:
+			n = *field
+		case *bool:
+			n = protowire.EncodeBool(*field)
+		case *time.Time:
+			n = uint64(nanos(*field))
+		}
+		if n != 0 {
+			b = protowire.AppendVarint(protowire.AppendTag(b, number, protowire.VarintType), n)
+		}
+	}
+	for name, value := range r.Event.Attributes() {
+		if name != "specversion" {
+			b = protowire.AppendVarint(protowire.AppendTag(b, fieldAttribute, protowire.BytesType), uint64(len(name)+1+len(value)))
+			b = append(append(append(b, name...), '='), value...)
+		}
+	}
+	return b
+}
+
+// decode returns a record whose data and response body are parts of b.
+func decode(b []byte) (*record, error) {
+	r := new(record)
+	for len(b) > 0 {
+		number, wireType, size := protowire.ConsumeTag(b)
+		var text []byte
+		var n uint64
+		if size > 0 {
+			switch b = b[size:]; wireType {
+			case protowire.BytesType:
+				text, size = protowire.ConsumeBytes(b)
+			case protowire.VarintType:
+				n, size = protowire.ConsumeVarint(b)
+			default:
+				size = protowire.ConsumeFieldValue(number, wireType, b)
+			}
+		}
+		if size < 0 {
+			return nil, fmt.Errorf("a record of the journal is damaged: %w", protowire.ParseError(size))
+		}
+		b = b[size:]
+		r.set(number, text, n)
+	}
+	if r.kind > kindMark || r.State > removed {
+		return nil, errors.New("the journal was written by a later release of Kaon; upgrade this server")
+	}
+	return r, nil
+}
+
+func (r *record) set(number protowire.Number, text []byte, n uint64) {
+	switch field := r.field(number).(type) {
+	case *string:
+		*field = string(text)
+	case *[]byte:
+		*field = text[:len(text):len(text)]
+	case *ID:
+		copy(field[:], text)
+	case *uint8:
+		*field = uint8(n)
+	case *int:
+		*field = int(n)
+	case *int64:
+		*field = int64(n)
+	case *uint64:
+		*field = n
+	case *bool:
+		*field = n != 0
+	case *time.Time:
+		*field = timeOf(int64(n))
+	default:
+		if number == fieldAttribute {
+			name, value, _ := strings.Cut(string(text), "=")
+			r.Event.SetAttribute(name, value)
+		}
+	}
+}
+
+// clip bounds what a function or a sender may put in a record, so that it fits a page.
+func (p *Progress) clip(body int) {
+	p.Message = strings.ToValidUTF8(p.Message[:min(len(p.Message), 2<<10)], "")
+	if r := &p.Response; len(r.Body) > body {
+		r.Body, r.Truncated = r.Body[:body], true
+	}
+	var header []byte
+	for name, value := range p.Response.Header.All() {
+		if len(header)+len(name)+len(value) < 8<<10 && !strings.EqualFold(name, "Set-Cookie") {
+			header = bus.AppendHeader(header, name, value)
+		}
+	}
+	p.Response.Header = bus.Header(header)
+}

@@ -1,0 +1,203 @@
+package backlog
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/bus/journal"
+)
+
+// What servers ask the holder of the lease.
+const (
+	askSubmit  = "backlog.submit"
+	askGet     = "backlog.get"
+	askList    = "backlog.list"
+	askRedrive = "backlog.redrive"
+	askPurge   = "backlog.purge"
+	askTallies = "backlog.tallies"
+)
+
+// patience is how long an answer may take before the question is put again.
+const patience = 5 * time.Second
+
+// ErrNotFound means that there is no such invocation, or none any more.
+var ErrNotFound = errors.New("there is no such invocation; the outcome of one that succeeded is kept for a limited time (--history)")
+
+// refusals are the errors that keep their identity between servers.
+var refusals = []error{ErrQueueFull, errTooMany, bus.ErrFull, ErrNotFound}
+
+// Remote is the queue as any server reaches it. Each method waits for there to
+// be a holder of the lease, and fails with bus.ErrNobody if ctx ends first.
+type Remote struct {
+	bus   *bus.Bus
+	blobs bus.Blobs
+}
+
+// NewRemote returns the way to a bus's queue.
+func NewRemote(b *bus.Bus) *Remote { return &Remote{b, b.Blobs(blobBucket)} }
+
+func (r *Remote) ask(ctx context.Context, name string, question []byte, patience time.Duration) ([]byte, error) {
+	answer, err := r.bus.AskPatiently(ctx, name, question, patience)
+	for _, refusal := range refusals {
+		if err != nil && err.Error() == refusal.Error() {
+			return nil, refusal
+		}
+	}
+	return answer, err
+}
+
+// Submit returns once the event is durable. With ErrQueueFull or bus.ErrFull it was not stored.
+func (r *Remote) Submit(ctx context.Context, s *Submission) (id ID, _ error) {
+	event, err := prepare(ctx, r.blobs, s)
+	if err != nil {
+		return id, err
+	}
+	answer, err := r.ask(ctx, askSubmit, event.encode(), patience) // a repeat is a duplicate
+	copy(id[:], answer)
+	return id, err
+}
+
+type getQuestion struct {
+	Namespace string
+	ID        ID
+	Wait      time.Duration
+}
+
+// Get returns an invocation, after waiting up to wait for it to succeed or die. Large data stays in its blob; see Load.
+func (r *Remote) Get(ctx context.Context, namespace string, id ID, wait time.Duration) (*Invocation, error) {
+	for end := time.Now().Add(wait); ; {
+		answer, err := r.ask(ctx, askGet, marshal(getQuestion{namespace, id, min(time.Until(end), patience/2)}), patience)
+		if err != nil {
+			return nil, err
+		}
+		found, err := decode(answer)
+		if err != nil {
+			return nil, err
+		} else if found.State == Succeeded || found.State == Dead || !time.Now().Before(end) {
+			return &found.Invocation, nil
+		}
+	}
+}
+
+// Load gives an invocation's event its data, if that is in a blob which is still there.
+func (r *Remote) Load(ctx context.Context, in *Invocation) (err error) {
+	if in.Blob.Name != "" {
+		if in.Event.Data, err = r.blobs.Get(ctx, in.Blob.Name); errors.Is(err, bus.ErrNoBlob) {
+			return nil
+		}
+	}
+	return err
+}
+
+// List returns up to MaxList invocations, newest first, without their bodies.
+func (r *Remote) List(ctx context.Context, query Query) (list []Invocation, _ error) {
+	answer, err := r.ask(ctx, askList, marshal(query), 2*patience)
+	for len(answer) > 0 {
+		text, size := protowire.ConsumeBytes(answer)
+		found, err := decode(text)
+		if err = errors.Join(err, protowire.ParseError(size)); err != nil {
+			return nil, err
+		}
+		list, answer = append(list, found.Invocation), answer[size:]
+	}
+	return list, err
+}
+
+// Redrive queues the query's dead letters again, with all their attempts, and returns how many.
+func (r *Remote) Redrive(ctx context.Context, query Query) (int, error) {
+	return askJSON[int](ctx, r, askRedrive, query, time.Minute)
+}
+
+// Purge deletes the query's dead letters, and returns how many.
+func (r *Remote) Purge(ctx context.Context, query Query) (int, error) {
+	return askJSON[int](ctx, r, askPurge, query, time.Minute)
+}
+
+// Tallies counts what a namespace has waiting and dead.
+func (r *Remote) Tallies(ctx context.Context, namespace string) ([]Tally, error) {
+	return askJSON[[]Tally](ctx, r, askTallies, Query{Namespace: namespace}, patience)
+}
+
+func askJSON[Out any](ctx context.Context, r *Remote, name string, query Query, patience time.Duration) (out Out, _ error) {
+	answer, err := r.ask(ctx, name, marshal(query), patience)
+	if err == nil {
+		err = json.Unmarshal(answer, &out)
+	}
+	return out, err
+}
+
+func marshal(value any) []byte {
+	text, _ := json.Marshal(value) // these types always marshal
+	return text
+}
+
+func takingJSON[In any](answer func(context.Context, In) ([]byte, error)) bus.Responder {
+	return func(ctx context.Context, question []byte) ([]byte, error) {
+		var in In
+		if err := json.Unmarshal(question, &in); err != nil {
+			return nil, err
+		}
+		return answer(ctx, in)
+	}
+}
+
+func (q *Queue) respond(ctx context.Context, g *errgroup.Group) {
+	revive := func(state State) bus.Responder {
+		return takingJSON(func(ctx context.Context, query Query) ([]byte, error) {
+			n, err := q.revive(ctx, query, state)
+			return marshal(n), err
+		})
+	}
+	for name, responder := range map[string]bus.Responder{
+		askSubmit: q.answerSubmit, askGet: takingJSON(q.answerGet), askList: takingJSON(q.answerList), askRedrive: revive(Queued), askPurge: revive(removed),
+		askTallies: takingJSON(func(_ context.Context, query Query) ([]byte, error) { return marshal(q.tallies(query.Namespace)), nil }),
+	} {
+		g.Go(func() error {
+			return q.bus.Respond(ctx, name, func(ctx context.Context, question []byte) ([]byte, error) {
+				answer, err := responder(ctx, question)
+				if errors.Is(err, journal.ErrClosed) {
+					err = bus.ErrNobody
+				}
+				return answer, err
+			})
+		})
+	}
+}
+
+func (q *Queue) answerSubmit(ctx context.Context, question []byte) ([]byte, error) {
+	r, err := decode(question)
+	if err != nil {
+		return nil, err
+	} else if r.kind != kindEvent || len(question) > 2*maxInline {
+		return nil, errors.New("that is not an event that the journal can hold")
+	}
+	receipt, err := q.offer(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	return receipt.ID[:], receipt.Wait(ctx)
+}
+
+func (q *Queue) answerGet(ctx context.Context, question getQuestion) ([]byte, error) {
+	in, err := q.get(ctx, question.Namespace, question.ID, question.Wait)
+	if err != nil {
+		return nil, err
+	} else if in == nil {
+		return nil, ErrNotFound
+	}
+	return (&record{Submission: Submission{Invocation: *in}}).encode(), nil
+}
+
+func (q *Queue) answerList(ctx context.Context, query Query) (answer []byte, _ error) {
+	list, err := q.list(ctx, query)
+	for _, in := range list {
+		answer = protowire.AppendBytes(answer, (&record{Submission: Submission{Invocation: in}}).encode())
+	}
+	return answer, err
+}

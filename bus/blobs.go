@@ -1,0 +1,107 @@
+package bus
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nuid"
+)
+
+// Blobs holds the data of events that is too large for a message, in an object
+// store that appears with the first of them.
+type Blobs struct {
+	js     jetstream.JetStream
+	bucket string
+}
+
+// A Blob names one event's data.
+type Blob struct {
+	Name string
+	Size int64
+}
+
+// Blobs returns the blobs in that bucket.
+func (b *Bus) Blobs(bucket string) Blobs { return Blobs{b.js, bucket} }
+
+// Put stores data under a new name that starts with prefix. It fails with ErrFull if there is no room.
+func (b Blobs) Put(ctx context.Context, prefix string, data []byte) (Blob, error) {
+	blob := Blob{prefix + nuid.Next(), int64(len(data))}
+	ctx, cancel := WithoutDefaultTimeout(ctx)
+	defer cancel()
+	store, err := b.js.ObjectStore(ctx, b.bucket)
+	if errors.Is(err, jetstream.ErrBucketNotFound) {
+		store, err = b.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: b.bucket})
+	}
+	if err == nil {
+		_, err = store.Put(ctx, jetstream.ObjectMeta{Name: blob.Name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: 512 << 10}}, bytes.NewReader(data))
+	}
+	if IsFull(err) {
+		return blob, ErrFull
+	}
+	return blob, err
+}
+
+// ErrNoBlob means that an event's data is not where the event says.
+var ErrNoBlob = errors.New("the event's data is no longer stored")
+
+// Get reads a blob whole.
+func (b Blobs) Get(ctx context.Context, name string) (data []byte, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	store, err := b.js.ObjectStore(ctx, b.bucket)
+	if err == nil {
+		data, err = store.GetBytes(ctx, name)
+	}
+	if errors.Is(err, jetstream.ErrBucketNotFound) || errors.Is(err, jetstream.ErrObjectNotFound) {
+		return nil, ErrNoBlob
+	}
+	return data, err
+}
+
+// Size returns the bytes that all blobs take.
+func (b Blobs) Size(ctx context.Context) (int64, error) {
+	stream, err := b.js.Stream(ctx, "OBJ_"+b.bucket)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	return int64(stream.CachedInfo().State.Bytes), nil
+}
+
+// Sweep deletes the blobs for which unwanted is true.
+func (b Blobs) Sweep(ctx context.Context, unwanted func(name string, stored time.Time) bool) error {
+	store, err := b.js.ObjectStore(ctx, b.bucket)
+	if errors.Is(err, jetstream.ErrBucketNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	stream, err := b.js.Stream(ctx, "OBJ_"+b.bucket)
+	if err != nil {
+		return err
+	}
+	objects, err := store.List(ctx)
+	if errors.Is(err, jetstream.ErrNoObjectsFound) {
+		return nil
+	}
+	for _, object := range objects {
+		if err != nil || !unwanted(object.Name, object.ModTime) {
+			continue
+		}
+		// The store's own Delete needs room for a marker, which it then keeps for ever.
+		for _, subject := range []string{"C." + object.NUID, "M." + objectKey(object.Name)} {
+			if err == nil {
+				err = stream.Purge(ctx, jetstream.WithPurgeSubject(fmt.Sprintf("$O.%s.%s", b.bucket, subject)))
+			}
+		}
+	}
+	return err
+}
+
+func objectKey(name string) string { return base64.URLEncoding.EncodeToString([]byte(name)) }

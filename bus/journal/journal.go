@@ -1,0 +1,275 @@
+// Package journal is an append-only log of records in one JetStream stream,
+// with one writer. The records that arrive during one write share the next
+// message, called a page, and so share its fsync.
+package journal
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/kaon-faas/kaon/bus"
+)
+
+const (
+	// pageSize bounds a page of several records. Reading one record back fetches its whole page.
+	pageSize = 96 << 10
+	// pageOverhead is about what the stream adds to a page.
+	pageOverhead = 100
+)
+
+// ErrClosed means that the journal takes no more records. One that was appended may or may not be stored.
+var ErrClosed = errors.New("the journal is closed")
+
+// A Place is where a record is. The zero Place is nowhere.
+type Place struct {
+	Page         uint64
+	Offset, Size uint32
+}
+
+// Journal is the log, for one term of the lease. It is safe for concurrent use.
+type Journal struct {
+	bus     *bus.Bus
+	stream  jetstream.Stream
+	subject string
+	log     *slog.Logger
+	cache   cache
+	wake    chan struct{}
+	closed  chan struct{}
+
+	mu      sync.Mutex
+	waiting []write
+	unsent  int // bytes
+	// trimmed is the page before the first.
+	trimmed, last uint64
+	size          int64
+}
+
+type write struct {
+	record []byte
+	stored func(Place)
+}
+
+// Open creates the stream if need be, and calls each for every record in it, oldest first.
+func Open(ctx context.Context, b *bus.Bus, name, subject string, log *slog.Logger, each func(Place, []byte) error) (*Journal, error) {
+	stream, err := b.JetStream().Stream(ctx, name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		stream, err = b.JetStream().CreateStream(ctx, jetstream.StreamConfig{
+			Name: name, Description: "Kaon's journal", Subjects: []string{subject}, Discard: jetstream.DiscardNew, AllowDirect: true,
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open stream %s: %w", name, err)
+	}
+	state := stream.CachedInfo().State
+	j := &Journal{
+		bus: b, stream: stream, subject: subject, log: log, wake: make(chan struct{}, 1), closed: make(chan struct{}),
+		trimmed: max(state.FirstSeq, 1) - 1, last: state.LastSeq,
+	}
+	if state.Msgs == 0 {
+		return j, nil
+	}
+	return j, b.Read(ctx, bus.Span{Stream: name, Until: j.last}, func(page *bus.Stored) error {
+		j.size += int64(len(page.Data) + pageOverhead)
+		return split(page.Sequence, page.Data, each)
+	})
+}
+
+// split calls each for a page's records, each of which follows its length.
+func split(page uint64, data []byte, each func(Place, []byte) error) error {
+	for at := 0; at < len(data); {
+		size, n := binary.Uvarint(data[at:])
+		if at += n; n <= 0 || size > uint64(len(data)-at) {
+			return fmt.Errorf("page %d of the journal is damaged", page)
+		}
+		if err := each(Place{page, uint32(at), uint32(size)}, data[at:at+int(size)]); err != nil {
+			return err
+		}
+		at += int(size)
+	}
+	return nil
+}
+
+// Append adds a record, which must fit a bus message. It never blocks. stored,
+// if not nil, is called once the record and all before it are durable, in the
+// order of appending, and must not block. A nil record only marks such a point.
+func (j *Journal) Append(record []byte, stored func(Place)) {
+	j.mu.Lock()
+	j.waiting, j.unsent = append(j.waiting, write{record, stored}), j.unsent+len(record)
+	j.mu.Unlock()
+	select {
+	case j.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Sync blocks until all that has been appended is durable.
+func (j *Journal) Sync(ctx context.Context) error {
+	stored := make(chan struct{})
+	j.Append(nil, func(Place) { close(stored) })
+	return j.Await(ctx, stored)
+}
+
+// Await blocks until a channel that a stored function closes is closed.
+func (j *Journal) Await(ctx context.Context, stored <-chan struct{}) error {
+	select {
+	case <-stored:
+		return nil
+	case <-j.closed:
+		return ErrClosed
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Busy reports whether so much waits to be written that those who can wait should Sync first.
+func (j *Journal) Busy() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.unsent > 4*pageSize
+}
+
+// Size is about the bytes that the stream holds.
+func (j *Journal) Size() int64 {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.size
+}
+
+// Run writes until ctx ends. It fails if anybody else has written to the stream.
+func (j *Journal) Run(ctx context.Context) error {
+	defer close(j.closed)
+	for ctx.Err() == nil {
+		writes, size := j.take()
+		if len(writes) == 0 {
+			select {
+			case <-j.wake:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		page, places := make([]byte, 0, size+len(writes)*binary.MaxVarintLen32), make([]Place, len(writes))
+		for i, w := range writes {
+			if w.record != nil {
+				page = binary.AppendUvarint(page, uint64(len(w.record)))
+				places[i] = Place{j.last + 1, uint32(len(page)), uint32(len(w.record))}
+				page = append(page, w.record...)
+			}
+		}
+		if len(page) > 0 {
+			if err := j.write(ctx, page); ctx.Err() != nil {
+				break
+			} else if err != nil {
+				return err
+			}
+			j.cache.add(j.last+1, page)
+			j.mu.Lock()
+			j.last, j.size = j.last+1, j.size+int64(len(page)+pageOverhead)
+			j.mu.Unlock()
+		}
+		for i, w := range writes {
+			if w.stored != nil {
+				w.stored(places[i])
+			}
+		}
+		clear(writes)
+	}
+	return nil
+}
+
+func (j *Journal) take() (writes []write, size int) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	n := 0
+	for ; n < len(j.waiting) && (size == 0 || size+len(j.waiting[n].record) <= pageSize); n++ {
+		size += len(j.waiting[n].record)
+	}
+	writes, j.waiting, j.unsent = j.waiting[:n:n], j.waiting[n:], j.unsent-size
+	return writes, size
+}
+
+// write stores the next page. Naming the page before it makes a repeat
+// harmless, and shuts out a server that has lost the lease without knowing.
+func (j *Journal) write(ctx context.Context, page []byte) error {
+	for attempt := 0; ; attempt++ {
+		_, err := j.bus.JetStream().Publish(ctx, j.subject, page, jetstream.WithExpectLastSequence(j.last))
+		if bus.IsConflict(err) {
+			var next *jetstream.RawStreamMsg
+			if next, err = j.stream.GetMsg(ctx, j.last+1); errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && !bytes.Equal(next.Data, page) {
+				return errors.New("another server has written to the journal")
+			}
+		}
+		if err == nil || ctx.Err() != nil {
+			return err
+		} else if attempt%120 == 0 {
+			j.log.Error("cannot store events; trying again", "error", err)
+		}
+		bus.Pause(ctx, 250*time.Millisecond)
+	}
+}
+
+// ErrTrimmed means that a place is before the start of the journal.
+var ErrTrimmed = errors.New("that part of the journal has been trimmed")
+
+// Read returns a record, which the caller must not change.
+func (j *Journal) Read(ctx context.Context, at Place) ([]byte, error) {
+	page, err := j.cache.get(at.Page, func() ([]byte, error) {
+		msg, err := j.stream.GetMsg(ctx, at.Page)
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			return nil, ErrTrimmed
+		} else if err != nil {
+			return nil, err
+		}
+		return msg.Data, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return page[at.Offset : at.Offset+at.Size : at.Offset+at.Size], nil
+}
+
+// Trim removes the oldest pages, of about that many bytes, and returns how many
+// it did remove. It first shows each of their records to save, which appends
+// again those that are still needed. Only one Trim may run at a time.
+func (j *Journal) Trim(ctx context.Context, bytes int64, save func(Place, []byte) error) (removed int64, _ error) {
+	j.mu.Lock()
+	through, last := j.trimmed, j.last
+	j.mu.Unlock()
+	if through >= last {
+		return 0, nil
+	} else if err := j.Sync(ctx); err != nil { // so that those who appended to these pages know their places
+		return 0, err
+	}
+	enough := errors.New("enough")
+	err := j.bus.Read(ctx, bus.Span{Stream: j.stream.CachedInfo().Config.Name, After: through, Until: last}, func(page *bus.Stored) error {
+		if err := split(page.Sequence, page.Data, save); err != nil {
+			return err
+		}
+		if through, removed = page.Sequence, removed+int64(len(page.Data)+pageOverhead); removed >= bytes {
+			return enough
+		} else if j.Busy() {
+			return j.Sync(ctx)
+		}
+		return nil
+	})
+	if err == nil || errors.Is(err, enough) {
+		err = j.Sync(ctx)
+	}
+	if err == nil {
+		err = j.stream.Purge(ctx, jetstream.WithPurgeSequence(through+1))
+	}
+	if err != nil {
+		return 0, err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.trimmed, j.size = through, j.size-removed
+	return removed, nil
+}

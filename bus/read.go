@@ -1,0 +1,105 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// A Stored is a message as a stream holds it.
+type Stored struct {
+	Sequence uint64
+	Time     time.Time
+	Header   nats.Header
+	Data     []byte
+}
+
+// A Span is a run of a stream's messages.
+type Span struct {
+	Stream string
+	// Subject, if set, leaves out all other messages.
+	Subject string
+	// After is the sequence before the first. Until is the last; zero means that there is none.
+	After, Until uint64
+}
+
+// Read calls each for the span's messages in order, until they end, or each
+// fails, or ctx ends. each may block for any time. Nothing is acknowledged:
+// the reader's place is its own to keep.
+func (b *Bus) Read(ctx context.Context, span Span, each func(*Stored) error) error {
+	for failures := 0; span.Until == 0 || span.After < span.Until; {
+		before := span.After
+		var eachErr error
+		connection, cancel := b.UntilDisconnect(ctx)
+		err := b.read(connection, &span, func(m *Stored) error { eachErr = each(m); return eachErr })
+		cancel()
+		if span.After > before || errors.Is(err, errQuiet) {
+			failures = 0
+		}
+		if failures++; ctx.Err() != nil {
+			return ctx.Err()
+		} else if err == nil || eachErr != nil || failures > 10 {
+			return err
+		}
+		Pause(ctx, time.Duration(failures-1)*50*time.Millisecond)
+	}
+	return nil
+}
+
+var errQuiet = errors.New("the consumer fell silent")
+
+func (b *Bus) read(ctx context.Context, span *Span, each func(*Stored) error) error {
+	consumer, err := b.js.CreateConsumer(ctx, span.Stream, jetstream.ConsumerConfig{
+		FilterSubject: span.Subject, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: span.After + 1,
+		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Minute,
+	})
+	if err != nil {
+		return err
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_ = b.js.DeleteConsumer(ctx, span.Stream, consumer.CachedInfo().Name) // else it expires
+	}()
+	bounded := span.Until > 0
+	if bounded && consumer.CachedInfo().NumPending == 0 {
+		return nil
+	}
+	messages, err := consumer.Messages(jetstream.PullMaxBytes(2*b.conn.MaxPayload()+4096), jetstream.PullExpiry(20*time.Second), jetstream.PullHeartbeat(5*time.Second))
+	if err != nil {
+		return err
+	}
+	defer messages.Stop()
+	defer context.AfterFunc(ctx, messages.Stop)()
+	var options []jetstream.NextOpt
+	if bounded { // what was pending may be trimmed meanwhile
+		options = append(options, jetstream.NextMaxWait(2*time.Second))
+	}
+
+	for delivered := uint64(1); ; delivered++ {
+		msg, err := messages.Next(options...)
+		if errors.Is(err, nats.ErrTimeout) || errors.Is(err, jetstream.ErrNoHeartbeat) {
+			return errQuiet
+		} else if err != nil {
+			return err
+		}
+		meta, err := msg.Metadata()
+		switch {
+		case err != nil:
+			return err
+		case meta.Sequence.Consumer != delivered:
+			return errors.New("a message went missing on its way from the stream")
+		case bounded && meta.Sequence.Stream > span.Until:
+			return nil
+		}
+		if err := each(&Stored{Sequence: meta.Sequence.Stream, Time: meta.Timestamp, Header: msg.Headers(), Data: msg.Data()}); err != nil {
+			return err
+		}
+		if span.After = meta.Sequence.Stream; bounded && (meta.NumPending == 0 || span.After == span.Until) {
+			return nil
+		}
+	}
+}

@@ -1,0 +1,255 @@
+// Package topics keeps every topic of every namespace in one stream, on
+// subjects that any NATS client may publish and subscribe to. A message's
+// sequence in that stream is its cursor.
+//
+// Start with topics.go. publish.go shares one fsync among publishers; trim.go bounds the history.
+package topics
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/events"
+	"github.com/kaon-faas/kaon/events/binding"
+	"github.com/kaon-faas/kaon/events/topic"
+)
+
+const (
+	streamName = "KAON_TOPICS"
+	blobBucket = "kaon_topic_data"
+	// blobHeader names the object that holds an event's data, in a message that has none.
+	blobHeader = "Kaon-Data-Object"
+	// outsideBytes is what is first asked of an outside bus that states no limit.
+	outsideBytes = 8 << 30
+)
+
+// A Name is a topic of a namespace.
+type Name struct{ Namespace, Topic string }
+
+func (n Name) subject() string { return "kaon." + n.Namespace + ".topic." + n.Topic }
+
+// Source is that of the events which Kaon makes of the topic's plain messages.
+func (n Name) Source() string { return "/namespaces/" + n.Namespace + "/topics/" + n.Topic }
+
+// Topics is the stream. It is safe for concurrent use.
+type Topics struct {
+	bus    *bus.Bus
+	stream jetstream.Stream
+	blobs  bus.Blobs
+	// maxBytes bounds the stream and its blobs.
+	maxBytes int64
+	atomic   bool
+	publisher
+}
+
+// Open creates the stream if need be. On the embedded bus it gives it two fifths of the storage.
+func Open(ctx context.Context, b *bus.Bus) (*Topics, error) {
+	js, share := b.JetStream(), b.MaxStorage()/5*2
+	stream, err := js.Stream(ctx, streamName)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		stream, err = create(ctx, js, share)
+	} else if err == nil && share > 0 {
+		// A limit below what the stream holds would delete the rest.
+		if info := stream.CachedInfo(); info.Config.MaxBytes != share && int64(info.State.Bytes) < share/10*9 || info.Config.MaxBytes < share {
+			cfg := info.Config
+			cfg.MaxBytes = share
+			stream, err = js.UpdateStream(ctx, cfg)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open stream %s: %w", streamName, err)
+	}
+	cfg := stream.CachedInfo().Config
+	return &Topics{bus: b, stream: stream, blobs: b.Blobs(blobBucket), maxBytes: cmp.Or(share, max(cfg.MaxBytes, 0), outsideBytes), atomic: cfg.AllowAtomicPublish}, nil
+}
+
+func create(ctx context.Context, js jetstream.JetStream, share int64) (jetstream.Stream, error) {
+	cfg := jetstream.StreamConfig{
+		Name: streamName, Description: "Kaon's topics", Subjects: []string{Name{"*", ">"}.subject()},
+		MaxBytes: share, Discard: jetstream.DiscardNew, MaxConsumers: 100_000, AllowAtomicPublish: true,
+	}
+	if share > 0 {
+		return js.CreateStream(ctx, cfg)
+	}
+	// An outside server does not say how much it has, but refuses to reserve more.
+	for all := int64(outsideBytes / 2 * 5); ; all /= 2 {
+		cfg.MaxBytes = all
+		_, err := js.CreateStream(ctx, cfg)
+		if err == nil {
+			cfg.MaxBytes = all / 5 * 2
+			return js.UpdateStream(ctx, cfg)
+		} else if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			return js.Stream(ctx, streamName)
+		} else if !bus.IsFull(err) || all < 1<<20 {
+			return nil, err
+		}
+	}
+}
+
+// MaxBytes is the most that the topics hold.
+func (t *Topics) MaxBytes() int64 { return t.maxBytes }
+
+// info is the stream's Info, which is not safe for concurrent use.
+func (t *Topics) info(ctx context.Context, options ...jetstream.StreamInfoOpt) (*jetstream.StreamInfo, error) {
+	stream, err := t.bus.JetStream().Stream(ctx, streamName)
+	if err != nil {
+		return nil, err
+	} else if len(options) == 0 {
+		return stream.CachedInfo(), nil
+	}
+	return stream.Info(ctx, options...)
+}
+
+// Find returns the cursor after which the messages from that place on come.
+func (t *Topics) Find(ctx context.Context, start topic.Start) (uint64, error) {
+	info, err := t.info(ctx)
+	if err != nil {
+		return 0, err
+	}
+	switch end := info.State.LastSeq; {
+	case start.End, start.Time.After(time.Now().Add(time.Hour)):
+		return end, nil
+	case start.Time.Unix() <= 0:
+		return min(start.Cursor, end), nil
+	}
+	found, err := t.probe(ctx, jetstream.ConsumerConfig{DeliverPolicy: jetstream.DeliverByStartTimePolicy, OptStartTime: &start.Time})
+	if err != nil {
+		return 0, err
+	}
+	return found.Delivered.Stream, nil
+}
+
+// Count returns how many messages a topic has after a cursor, up to until if that is not 0.
+func (t *Topics) Count(ctx context.Context, name Name, after, until uint64) (uint64, error) {
+	var beyond uint64
+	if until > 0 {
+		var err error
+		if beyond, err = t.Count(ctx, name, until, 0); err != nil {
+			return 0, err
+		}
+	}
+	found, err := t.probe(ctx, jetstream.ConsumerConfig{FilterSubject: name.subject(), DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: after + 1})
+	if err != nil {
+		return 0, err
+	}
+	return found.NumPending - min(beyond, found.NumPending), nil
+}
+
+// probe returns where a consumer would stand, which is how the server is asked to search and to count.
+func (t *Topics) probe(ctx context.Context, cfg jetstream.ConsumerConfig) (*jetstream.ConsumerInfo, error) {
+	cfg.AckPolicy, cfg.MemoryStorage, cfg.Replicas = jetstream.AckNonePolicy, true, 1
+	consumer, err := t.stream.CreateConsumer(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	_ = t.stream.DeleteConsumer(ctx, consumer.CachedInfo().Name) // else it expires
+	return consumer.CachedInfo(), nil
+}
+
+// A Message is one message of a topic.
+type Message struct {
+	Cursor uint64
+	// Events has several for a batch. For a message with a Flaw, it has one that holds the message's bytes.
+	Events []events.Event
+	Flaw   error
+	// Raw is the message as it was published.
+	Raw binding.Message
+}
+
+// Read calls each for the topic's messages after a cursor, in order, up to
+// until or, if that is 0, until ctx ends or each fails.
+func (t *Topics) Read(ctx context.Context, name Name, after, until uint64, each func(*Message) error) error {
+	source := name.Source()
+	return t.bus.Read(ctx, bus.Span{Stream: streamName, Subject: name.subject(), After: after, Until: until}, func(stored *bus.Stored) (err error) {
+		m := &Message{Cursor: stored.Sequence, Raw: FromNATS(stored.Header, stored.Data)}
+		// The name is the publisher's word, so it must not reach into another topic.
+		if blob := stored.Header.Get(blobHeader); strings.HasPrefix(blob, name.subject()+" ") {
+			if m.Raw.Body, err = t.blobs.Get(ctx, blob); errors.Is(err, bus.ErrNoBlob) {
+				m.Flaw = err
+			} else if err != nil {
+				return err
+			}
+		}
+		plain := events.Event{
+			ID: cmp.Or(stored.Header.Get(nats.MsgIdHdr), name.Topic+":"+strconv.FormatUint(stored.Sequence, 10)), Source: source, Type: events.TypeMessageReceived,
+			Time: stored.Time.UTC().Format(time.RFC3339Nano),
+		}
+		if m.Flaw == nil {
+			m.Events, m.Flaw = binding.NATS.Decode(m.Raw, plain)
+		}
+		if m.Flaw != nil {
+			plain.ID, plain.Data = name.Topic+":"+strconv.FormatUint(stored.Sequence, 10), m.Raw.Body
+			m.Events = []events.Event{plain}
+		}
+		return each(m)
+	})
+}
+
+// FromNATS leaves out the headers that are meant for a NATS server, or for Kaon.
+func FromNATS(header nats.Header, data []byte) binding.Message {
+	m := binding.Message{Header: make([]binding.Field, 0, len(header)), Body: data}
+	for name, values := range header {
+		for _, value := range values {
+			if !strings.HasPrefix(name, "Nats-") && name != blobHeader {
+				m.Header = append(m.Header, binding.Field{Name: name, Value: value})
+			}
+		}
+	}
+	return m
+}
+
+// ToNATS returns a message for a subject.
+func ToNATS(subject string, m binding.Message) *nats.Msg {
+	msg := &nats.Msg{Subject: subject, Header: make(nats.Header, len(m.Header)+3), Data: m.Body}
+	for _, f := range m.Header {
+		if !strings.HasPrefix(f.Name, "Nats-") {
+			msg.Header.Add(f.Name, f.Value)
+		}
+	}
+	return msg
+}
+
+// Last returns the topic's latest n events, oldest first.
+func (t *Topics) Last(ctx context.Context, name Name, n int) (last []events.Event, _ error) {
+	newest, err := t.stream.GetLastMsgForSubject(ctx, name.subject())
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	for until, reach := newest.Sequence, uint64(n); until > 0 && len(last) < n; reach *= 4 {
+		after, wanted := until-min(until, reach), n-len(last)
+		var found []events.Event
+		if err := t.Read(ctx, name, after, until, func(m *Message) error {
+			found = append(found, m.Events...)
+			found = found[max(0, len(found)-wanted):]
+			return nil
+		}); err != nil {
+			return nil, err
+		}
+		last, until = append(found, last...), after
+	}
+	return last, nil
+}
+
+// Counts returns how many messages each of a namespace's topics holds.
+func (t *Topics) Counts(ctx context.Context, namespace string) (map[string]uint64, error) {
+	info, err := t.info(ctx, jetstream.WithSubjectFilter(Name{namespace, ">"}.subject()))
+	if err != nil {
+		return nil, err
+	}
+	counts := map[string]uint64{}
+	for subject, n := range info.State.Subjects {
+		counts[strings.TrimPrefix(subject, Name{namespace, ""}.subject())] = n
+	}
+	return counts, nil
+}

@@ -1,0 +1,181 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/kaon-faas/kaon/events"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+// Values of Invocation.State.
+const (
+	StateQueued    = "queued"
+	StateRunning   = "running"
+	StateRetrying  = "retrying"
+	StateSucceeded = "succeeded"
+	StateDead      = "dead"
+)
+
+// An Invocation is one event delivered through one trigger.
+type Invocation struct {
+	ID        string `json:"invocationId"`
+	Namespace string `json:"namespace"`
+	Function  string `json:"function"`
+	// Trigger is empty for a call by name.
+	Trigger     string        `json:"trigger,omitempty"`
+	TriggerKind resource.Kind `json:"triggerKind,omitempty"`
+	// Topic is set on a dead letter that is the function's answer, which that topic's broker refused.
+	Topic string `json:"topic,omitempty"`
+
+	State string `json:"state"`
+	// Attempts counts those that have ended.
+	Attempts int `json:"attempts"`
+	// Reason is a word for why it is dead. Message says what went wrong last.
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+
+	AcceptedAt    time.Time `json:"acceptedAt"`
+	NextAttemptAt time.Time `json:"nextAttemptAt,omitzero"`
+	EndedAt       time.Time `json:"endedAt,omitzero"`
+
+	// In a listing, and once it has succeeded, Event has only its ID, source and type, and there is no Request.
+	Event    events.Event `json:"event"`
+	Request  *Request     `json:"request,omitempty"`
+	Response *Response    `json:"response,omitempty"`
+}
+
+// Request is how an event is sent to its function.
+type Request struct {
+	Method  string            `json:"method"`
+	URL     string            `json:"url"`
+	Headers map[string]string `json:"headers,omitempty"`
+}
+
+// Response is what a function last answered.
+type Response struct {
+	Status  int               `json:"status"`
+	Headers map[string]string `json:"headers,omitempty"`
+	// BodyBase64 stands in for a Body that is not UTF-8.
+	Body       string `json:"body,omitempty"`
+	BodyBase64 []byte `json:"bodyBase64,omitempty"`
+	Truncated  bool   `json:"truncated,omitempty"`
+}
+
+// InvocationQuery picks invocations. An empty field picks all.
+type InvocationQuery struct {
+	Function, Trigger, State string
+	// Limit is the most to return. Zero means 100.
+	Limit int
+}
+
+// Selection picks dead letters: by their IDs or else, with All, those of the function and trigger that are named.
+type Selection struct {
+	IDs      []string `json:"ids,omitempty"`
+	All      bool     `json:"all,omitempty"`
+	Function string   `json:"function,omitempty"`
+	Trigger  string   `json:"trigger,omitempty"`
+}
+
+// Count is how many things a request acted on.
+type Count struct {
+	Count int `json:"count"`
+}
+
+// Replay says from where a topic is replayed: "start", a cursor, an RFC 3339 time, or an age such as "2h".
+type Replay struct {
+	From string `json:"from"`
+}
+
+// A Backlog counts what waits on one trigger, for one function.
+type Backlog struct {
+	Function    string        `json:"function"`
+	Trigger     string        `json:"trigger,omitempty"`
+	TriggerKind resource.Kind `json:"triggerKind,omitempty"`
+	// Unread counts the messages of a topic on the bus that the trigger has yet to queue.
+	Unread   int `json:"unread"`
+	Queued   int `json:"queued"`
+	Running  int `json:"running"`
+	Retrying int `json:"retrying"`
+	Dead     int `json:"dead"`
+	// Answers counts those that wait to be published.
+	Answers int `json:"answers"`
+}
+
+// A Topic is one of the bus that holds messages or has a trigger.
+type Topic struct {
+	Name     string   `json:"name"`
+	Messages int      `json:"messages"`
+	Triggers []string `json:"triggers,omitempty"`
+}
+
+func eventsPath(namespace string) string {
+	return "/v1/namespaces/" + url.PathEscape(cmp.Or(namespace, resource.DefaultNamespace))
+}
+
+func items[T any](ctx context.Context, c *Client, path string) ([]T, error) {
+	var list List[T]
+	err := c.call(ctx, http.MethodGet, path, nil, &list)
+	return list.Items, err
+}
+
+// Invocations lists a namespace's invocations, newest first.
+func (c *Client) Invocations(ctx context.Context, namespace string, query InvocationQuery) (all []Invocation, _ error) {
+	values := url.Values{"function": {query.Function}, "trigger": {query.Trigger}, "state": {query.State}}
+	for limit := cmp.Or(query.Limit, 100); len(all) < limit; {
+		values.Set("limit", strconv.Itoa(limit-len(all)))
+		page, err := items[Invocation](ctx, c, eventsPath(namespace)+"/invocations?"+values.Encode())
+		if err != nil || len(page) == 0 {
+			return all, err
+		}
+		all = append(all, page...)
+		values.Set("before", all[len(all)-1].AcceptedAt.Format(time.RFC3339Nano))
+	}
+	return all, nil
+}
+
+// Invocation reads one invocation, after waiting up to wait for it to succeed or die.
+func (c *Client) Invocation(ctx context.Context, namespace, id string, wait time.Duration) (in Invocation, err error) {
+	err = c.call(ctx, http.MethodGet, eventsPath(namespace)+"/invocations/"+url.PathEscape(id)+"?wait="+url.QueryEscape(wait.String()), nil, &in)
+	return in, err
+}
+
+func (c *Client) count(ctx context.Context, path string, in any) (int, error) {
+	var count Count
+	err := c.call(ctx, http.MethodPost, path, in, &count)
+	return count.Count, err
+}
+
+// Redrive queues dead letters again, with all their attempts, and returns how many.
+func (c *Client) Redrive(ctx context.Context, namespace string, which Selection) (int, error) {
+	return c.count(ctx, eventsPath(namespace)+"/dead-letters/redrive", which)
+}
+
+// Purge deletes dead letters, and returns how many.
+func (c *Client) Purge(ctx context.Context, namespace string, which Selection) (int, error) {
+	return c.count(ctx, eventsPath(namespace)+"/dead-letters/purge", which)
+}
+
+// Replay has a MessageQueueTrigger take its topic's messages again, and returns how many there are.
+func (c *Client) Replay(ctx context.Context, trigger resource.Key, from string) (int, error) {
+	return c.count(ctx, objectPath(resource.KindMessageQueueTrigger, trigger)+"/replay", Replay{From: from})
+}
+
+// Backlogs counts what waits in a namespace.
+func (c *Client) Backlogs(ctx context.Context, namespace string) ([]Backlog, error) {
+	return items[Backlog](ctx, c, eventsPath(namespace)+"/backlogs")
+}
+
+// Topics lists a namespace's topics.
+func (c *Client) Topics(ctx context.Context, namespace string) ([]Topic, error) {
+	return items[Topic](ctx, c, eventsPath(namespace)+"/topics")
+}
+
+// Peek returns a topic's latest events, oldest first.
+func (c *Client) Peek(ctx context.Context, namespace, topic string, limit int) ([]events.Event, error) {
+	return items[events.Event](ctx, c, eventsPath(namespace)+"/topics/"+url.PathEscape(topic)+"/events?limit="+strconv.Itoa(limit))
+}

@@ -1,0 +1,47 @@
+package router
+
+import (
+	"net/http"
+	"unicode/utf8"
+
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/bus/backlog"
+	"github.com/kaon-faas/kaon/router/controller/client"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+// Describe returns an invocation as users see it.
+func Describe(in *backlog.Invocation) client.Invocation {
+	out := client.Invocation{
+		ID: in.ID.String(), Namespace: in.Origin.Namespace, Function: in.Function, Topic: in.Topic,
+		State: in.State.String(), Attempts: in.Attempts, Reason: in.Reason, Message: in.Message,
+		AcceptedAt: in.Accepted.UTC(), NextAttemptAt: in.Due.UTC(), EndedAt: in.Ended.UTC(), Event: in.Event,
+	}
+	if in.Origin.Kind != string(resource.KindFunction) {
+		out.Trigger, out.TriggerKind = in.Origin.Name, resource.Kind(in.Origin.Kind)
+	}
+	if r := &in.Request; r.Method != "" {
+		out.Request = &client.Request{Method: r.Method, URL: r.Target, Headers: headerMap(r.Header)}
+	}
+	if r := &in.Response; r.Status != 0 {
+		out.Response = &client.Response{Status: r.Status, Headers: headerMap(r.Header), Truncated: r.Truncated}
+		if utf8.Valid(r.Body) {
+			out.Response.Body = string(r.Body)
+		} else {
+			out.Response.BodyBase64 = r.Body
+		}
+	}
+	return out
+}
+
+func headerMap(header bus.Header) map[string]string {
+	all := map[string]string{}
+	for name, value := range header.All() {
+		name = http.CanonicalHeaderKey(name)
+		if earlier, repeated := all[name]; repeated {
+			value = earlier + ", " + value
+		}
+		all[name] = value
+	}
+	return all
+}

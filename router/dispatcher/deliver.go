@@ -1,0 +1,311 @@
+package dispatcher
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+	"golang.org/x/time/rate"
+
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/bus/backlog"
+	"github.com/kaon-faas/kaon/events/binding"
+	"github.com/kaon-faas/kaon/executor"
+	"github.com/kaon-faas/kaon/router"
+	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/resource"
+	"github.com/kaon-faas/kaon/triggers"
+	"github.com/kaon-faas/kaon/triggers/broker"
+)
+
+// Why an event is a dead letter. The first four are Fission's words.
+const (
+	reasonRejected  = "http_4xx"
+	reasonExhausted = "retries exhausted"
+	reasonExpired   = "expired"
+	reasonMalformed = "undecodable_envelope"
+	reasonLoop      = "loop"
+	reasonDeleted   = "function_deleted"
+	reasonResponse  = "invalid_response"
+	reasonRefused   = "publish_refused"
+)
+
+// Courier delivers stored events, and publishes their answers, for one term of the lease. Every field is required.
+type Courier struct {
+	Queue     *backlog.Queue
+	Instances lender
+	Cache     *storage.Cache
+	// Send publishes an answer. With broker.ErrRefused, trying again cannot help.
+	Send func(context.Context, *backlog.Invocation) error
+	// MaxDepth bounds the functions in one chain of events, and MaxEventBytes an answer.
+	MaxDepth      int
+	MaxEventBytes int64
+	// Grace is how long a planned stop waits for the functions that are running.
+	Grace time.Duration
+	Log   *slog.Logger
+
+	remarks *rate.Limiter
+}
+
+// Run delivers until ctx ends, and then finishes the attempts that have begun, unless held ends too.
+func (c *Courier) Run(ctx, held context.Context) {
+	c.remarks = rate.NewLimiter(2, 20)
+	abort, cancel := context.WithCancel(held)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(c.Grace, cancel) })()
+	c.Queue.Serve(ctx, func(turn *backlog.Turn) {
+		if turn.Lane.Outlet != "" {
+			c.publish(ctx, abort, turn)
+		} else {
+			c.deliver(ctx, abort, turn)
+		}
+	})
+}
+
+// never is the deadline of a stored event's wait for an instance.
+var never = time.Now().AddDate(200, 0, 0)
+
+func (c *Courier) deliver(ctx, abort context.Context, turn *backlog.Turn) {
+	function := resource.Key{Namespace: turn.Lane.Namespace, Name: turn.Lane.Function}
+	var d *delivery
+	take := func() bool {
+		if job := turn.Take(abort); job != nil {
+			d = c.newDelivery(job)
+		}
+		return d != nil && !d.hopeless()
+	}
+	err := c.Instances.WithInstance(ctx, function, never, func(slot *executor.Slot) {
+		if take() {
+			d.attempt(abort, slot)
+		}
+	})
+	var start *executor.StartError
+	switch {
+	case err == nil:
+	case errors.Is(err, executor.ErrNoFunction):
+		if take() {
+			d.Reason, d.Message = reasonDeleted, fmt.Sprintf("there is no function %q", function.Name)
+		}
+	case errors.As(err, &start):
+		if take() {
+			d.count("the function could not be started: " + err.Error())
+		}
+	default: // the term is ending
+		bus.Pause(ctx, 100*time.Millisecond)
+	}
+	if d != nil {
+		_ = d.conclude(abort) // fails only as the term ends, and the next one delivers the event again
+	}
+}
+
+// A delivery is one turn of one job.
+type delivery struct {
+	*Courier
+	*backlog.Job
+	// trigger is nil if there is none, or none any more.
+	trigger  resource.Trigger
+	settings resource.Invocation
+	policy   policy
+	counted  bool
+
+	// These are what the exchange reports.
+	answer  bus.Answer
+	body    limitedBuffer
+	failure *bus.Failure
+}
+
+func (c *Courier) newDelivery(job *backlog.Job) *delivery {
+	d := &delivery{Courier: c, Job: job, trigger: triggers.Find(c.Cache, job.Origin)}
+	if fn := storage.Cached[*resource.Function](c.Cache, d.function()); fn != nil && fn.Spec.Invocation != nil && fn.Validate() == nil {
+		d.settings = *fn.Spec.Invocation
+	}
+	d.policy = newPolicy(d.delivery(), &d.settings)
+	return d
+}
+
+func (d *delivery) function() resource.Key {
+	return resource.Key{Namespace: d.Origin.Namespace, Name: d.Function}
+}
+
+func (d *delivery) delivery() *resource.Delivery {
+	if d.trigger == nil {
+		return new(resource.Delivery)
+	}
+	return d.trigger.Delivery()
+}
+
+// hopeless reports whether the event is to be a dead letter without an attempt, and notes why.
+// Whoever redrives a flawed or looping event has seen that, and wants it delivered as it is.
+func (d *delivery) hopeless() bool {
+	limit := d.MaxDepth
+	if d.isAnnouncement() { // that of a loop is past the limit itself
+		limit += 2
+	}
+	switch redriven := !d.Redriven.IsZero(); {
+	case d.Flaw != "" && !redriven:
+		d.Reason, d.Message = reasonMalformed, d.Flaw
+	case d.depth() >= limit && !redriven:
+		d.Reason, d.Message = reasonLoop, fmt.Sprintf("its chain of events has passed through %d functions, which is the limit (--max-chain)", d.depth())
+	case d.policy.maxAge > 0 && time.Since(d.eligible()) > d.policy.maxAge:
+		d.Reason, d.Message = reasonExpired, fmt.Sprintf("it is older than the function's maxAge of %v", d.policy.maxAge)
+	}
+	return d.Reason != ""
+}
+
+// eligible is when the event could first have been delivered.
+func (d *delivery) eligible() time.Time {
+	notBefore, _ := binding.NotBefore(&d.Event) // it was checked on the way in
+	return slices.MaxFunc([]time.Time{d.Accepted, d.Redriven, notBefore}, time.Time.Compare)
+}
+
+func (d *delivery) attempt(abort context.Context, slot *executor.Slot) {
+	call := &bus.Call{Event: d.Event, Request: d.request()}
+	if data := d.Event.Data; len(data) > bus.MaxInline { // so that an answer which comes before its end is read
+		call.Event.Data, call.Body, call.Length = nil, bytes.NewReader(data), int64(len(data))
+	}
+	d.body.limit = 256 << 10
+	if d.delivery().ResponseTopic != "" {
+		d.body.limit = int(d.MaxEventBytes)
+	}
+	x := exchange{slot: slot, call: call, caller: context.Background(), out: d}
+	sent := x.run(abort)
+	d.Log.Debug("invoked", "function", d.function(), "event_id", d.Event.ID, "attempt", d.Attempts+1, "instance", slot.Instance(), "status", x.status, "failure", x.reason)
+	switch {
+	case !sent && d.Misses+1 >= maxUnreachable:
+		d.count("the function's instances refuse connections")
+	case !sent, x.reason == router.ReasonUnavailable: // neither is the function's doing
+	case d.failure != nil:
+		d.count(d.failure.Message)
+	default:
+		d.Response = backlog.Response{Status: d.answer.Status, Header: d.answer.Header, Body: d.body.data, Truncated: d.body.overflowed}
+		if d.count(""); d.answer.Status/100 != 2 {
+			d.Message = fmt.Sprintf("the function answered %d %s", d.answer.Status, http.StatusText(d.answer.Status))
+		}
+	}
+}
+
+func (d *delivery) request() bus.Request {
+	request, id := d.Request, d.ID.String()
+	header := append(make([]byte, 0, len(request.Header)+256), request.Header...)
+	header = bus.AppendHeader(header, router.InvocationIDHeader, id)
+	header = bus.AppendHeader(header, "X-Fission-Invocation-Attempt", strconv.Itoa(d.Attempts+1))
+	header = bus.AppendHeader(header, router.DepthHeader, strconv.Itoa(d.depth()))
+	usual := func(name, value string) {
+		if _, given := request.Header.Lookup(name); !given && value != "" && httpguts.ValidHeaderFieldValue(value) {
+			header = bus.AppendHeader(header, name, value)
+		}
+	}
+	usual("X-Fission-Request-ID", id)
+	usual("X-Fission-Full-Url", "/fission-function/"+strings.TrimPrefix(d.function().String(), resource.DefaultNamespace+"/")+strings.TrimSuffix(request.Target, "/"))
+	usual("traceparent", d.Event.Extensions["traceparent"])
+	usual("tracestate", d.Event.Extensions["tracestate"])
+	request.Header = bus.Header(header)
+	return request
+}
+
+func (d *delivery) count(message string) {
+	d.counted, d.Message = true, message
+	if d.Attempts++; d.Began.IsZero() {
+		d.Began = time.Now()
+	}
+}
+
+// conclude is the one place where the outcome of a turn becomes the event's fate.
+func (d *delivery) conclude(ctx context.Context) error {
+	switch status := d.Response.Status; {
+	case d.Reason != "":
+	case !d.counted:
+		return nil
+	case status/100 == 2:
+		answers, err := d.answers()
+		if err == nil {
+			return d.Succeed(ctx, answers...)
+		}
+		d.Reason, d.Message = reasonResponse, "the function's answer cannot be published: "+err.Error()
+	case status/100 == 4 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests:
+		d.Reason = reasonRejected
+	default:
+		asked, _ := d.Response.Header.Lookup("Retry-After")
+		if d.Due, d.Reason = d.policy.next(time.Now(), d.Attempts, d.Began, d.eligible(), asked); d.Reason == "" {
+			d.remark(slog.LevelInfo, "an event failed and will be retried", "in", time.Until(d.Due).Round(time.Millisecond))
+			return d.Retry(ctx)
+		}
+	}
+	d.remark(slog.LevelWarn, `an event is a dead letter; see "kaon fn dlq list"`, "reason", d.Reason)
+	return d.Bury(ctx, d.notices()...)
+}
+
+// remark logs a few a second at most, so that a failing backlog cannot flood the terminal.
+func (d *delivery) remark(level slog.Level, message string, args ...any) {
+	if d.remarks.Allow() {
+		d.Log.Log(context.Background(), level, message, append([]any{"function", d.function(), "invocation", d.ID, "attempt", d.Attempts, "error", d.Message}, args...)...)
+	}
+}
+
+// Answer, Stream and Fail implement recipient.
+func (d *delivery) Answer(a *bus.Answer) { _, _ = d.Stream(a).Write(a.Data) }
+
+func (d *delivery) Stream(a *bus.Answer) io.WriteCloser {
+	d.answer = bus.Answer{Status: a.Status, Header: a.Header}
+	return &d.body
+}
+
+func (d *delivery) Fail(f *bus.Failure) { d.failure = f }
+
+// limitedBuffer keeps the start of what is written to it.
+type limitedBuffer struct {
+	data       []byte
+	limit      int
+	overflowed bool
+}
+
+func (b *limitedBuffer) Write(p []byte) (int, error) {
+	room := min(len(p), b.limit-len(b.data))
+	b.data, b.overflowed = append(b.data, p[:room]...), b.overflowed || room < len(p)
+	return len(p), nil
+}
+
+func (*limitedBuffer) Close() error { return nil }
+
+// publish keeps at one answer until it is out. Those behind it would fare no better, and their lane is theirs alone.
+func (c *Courier) publish(ctx, abort context.Context, turn *backlog.Turn) {
+	job := turn.Take(abort)
+	if job == nil {
+		return
+	}
+	// A broker that hangs must not hold up a stop, but one that works gets to confirm.
+	sending, cancel := context.WithCancel(abort)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(2*time.Second, cancel) })()
+	for wait := 100 * time.Millisecond; ; wait = min(2*wait, 5*time.Second) {
+		err := fmt.Errorf("%w: %s", broker.ErrRefused, job.Flaw)
+		if job.Flaw == "" {
+			err = c.Send(sending, &job.Invocation)
+		}
+		switch {
+		case err == nil:
+			_ = job.Succeed(abort) // fails only as the term ends
+			return
+		case errors.Is(err, broker.ErrRefused):
+			d := &delivery{Courier: c, Job: job}
+			d.Reason, d.Message = reasonRefused, fmt.Sprintf("this answer could not be published to %q: %v", job.Topic, err)
+			_ = d.conclude(abort) // likewise
+			return
+		case ctx.Err() == nil && c.remarks.Allow():
+			c.Log.Warn("could not publish an answer; trying again", "trigger", job.Origin.Name, "topic", job.Topic, "error", err)
+		}
+		if !bus.Pause(ctx, wait) {
+			return
+		}
+	}
+}

@@ -1,0 +1,183 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/google/uuid"
+
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/bus/backlog"
+	"github.com/kaon-faas/kaon/events"
+	"github.com/kaon-faas/kaon/events/binding"
+	"github.com/kaon-faas/kaon/router"
+)
+
+const (
+	invokeModeHeader = "X-Fission-Invoke-Mode"
+	// acceptWithin outlasts the expiry of a dead server's lease.
+	acceptWithin = 20 * time.Second
+	maxWait      = 5 * time.Minute
+)
+
+func (r *request) prefersAsync() bool {
+	for _, value := range r.ctx.Request.Header.PeekAll("Prefer") {
+		for preference := range strings.SplitSeq(string(value), ",") {
+			if name, _, _ := strings.Cut(preference, ";"); strings.EqualFold(strings.TrimSpace(name), "respond-async") {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// dedupKey is the ID that the caller gives its event, or "".
+func (r *request) dedupKey() string {
+	return escape(cmp.Or(r.header("Idempotency-Key"), r.header("X-Fission-Dedup-Key")), isHigh)
+}
+
+// readEvent reads a body that is to be stored.
+func (g *Gateway) readEvent(r *request) ([]byte, error) {
+	tooLarge := func() error {
+		return refusal(reasonBodySize, "the event is over the limit of %s (--max-event-size)", humanize.IBytes(uint64(g.MaxEventBytes)))
+	}
+	var call bus.Call
+	if int64(r.ctx.Request.Header.ContentLength()) > g.MaxEventBytes {
+		return nil, tooLarge()
+	} else if err := g.attachBody(r, &call); err != nil || call.Body == nil {
+		return call.Event.Data, err
+	}
+	data, err := io.ReadAll(io.LimitReader(call.Body, g.MaxEventBytes+1))
+	if int64(len(data)) > g.MaxEventBytes {
+		return nil, tooLarge()
+	}
+	return data, err
+}
+
+// accept stores a call, and answers with where its outcome will be.
+func (g *Gateway) accept(r *request, to destination, origin backlog.Origin) {
+	s, err := g.newSubmission(r, to, origin)
+	var id backlog.ID
+	if err == nil {
+		ctx, cancel := context.WithTimeout(context.Background(), acceptWithin)
+		defer cancel()
+		id, err = g.Backlog.Submit(ctx, s)
+	}
+	if err != nil {
+		r.fail(notStored(err))
+		return
+	}
+	text := id.String()
+	header := []string{"Location", "/_kaon/" + to.function.Namespace + "/invocations/" + text, router.InvocationIDHeader, text, "Content-Type", "application/json"}
+	if r.prefersAsync() {
+		header = append(header, "Preference-Applied", "respond-async")
+	}
+	r.own(http.StatusAccepted, []byte(`{"invocationId":"`+text+"\"}\n"), header)
+}
+
+func (g *Gateway) newSubmission(r *request, to destination, origin backlog.Origin) (*backlog.Submission, error) {
+	s := &backlog.Submission{Invocation: backlog.Invocation{Function: to.function.Name, Awaited: true, Origin: origin}}
+	e := &s.Event
+	forwarded, version, err := r.forward(to.variables, e)
+	if err != nil {
+		return nil, err
+	}
+	header := make([]byte, 0, len(forwarded))
+	for name, value := range forwarded.All() {
+		if !bus.IsCredential(name) && !router.Is(name, invokeModeHeader) && !router.Is(name, router.DepthHeader) {
+			header = bus.AppendHeader(header, name, value)
+		}
+	}
+	s.Request = bus.Request{Method: r.method, Target: r.targetFor(to), Header: bus.Header(header)}
+	if e.Data, err = g.readEvent(r); err != nil {
+		return nil, err
+	}
+
+	own, err := ownEvent(e, version, true)
+	if err == nil && !own && version == "" {
+		// Stray attributes are only headers to a waiting call, but here they decide order and time.
+		e.ID, e.Source, e.Type = cmp.Or(e.ID, r.dedupKey(), r.eventID), cmp.Or(e.Source, to.source), cmp.Or(e.Type, events.TypeHTTPRequest)
+		e.Time = cmp.Or(e.Time, time.Now().UTC().Format(time.RFC3339Nano))
+	} else if err == nil && !own {
+		wrap(e, events.Event{ID: cmp.Or(r.dedupKey(), r.eventID), Source: to.source, Type: events.TypeHTTPRequest, Time: time.Now().UTC().Format(time.RFC3339Nano)})
+	}
+	r.inherit(e)
+	if err = cmp.Or(err, binding.Check(e)); err != nil {
+		return nil, refusal(reasonBadEvent, "%v", err)
+	}
+	return s, nil
+}
+
+// inherit continues the trace, and the chain of a function that passes on the depth which it was given.
+func (r *request) inherit(e *events.Event) {
+	binding.Trace(e, r.header)
+	if depth, err := strconv.ParseUint(r.header(router.DepthHeader), 10, 30); err == nil {
+		e.SetAttribute(events.Depth, strconv.FormatUint(depth+1, 10))
+	}
+}
+
+// notStored says what a caller is told of an event that was not, or may not have been, stored.
+func notStored(err error) *bus.Failure {
+	var known *bus.Failure
+	switch {
+	case errors.As(err, &known):
+		return known
+	case errors.Is(err, backlog.ErrQueueFull):
+		return refusal(reasonCapacity, "%v; the event was not stored", err)
+	case errors.Is(err, bus.ErrFull):
+		return refusal(reasonStorageFull, "%v; the event was not stored", err)
+	}
+	return &bus.Failure{
+		Component: router.ComponentRouter, Reason: router.ReasonUnavailable, Detail: err.Error(),
+		Message: "the bus did not confirm the event; send it again, with the same id or Idempotency-Key",
+	}
+}
+
+// serveOutcome answers with an invocation, once it has ended or the wait is over.
+func (g *Gateway) serveOutcome(r *request, namespace, name string) {
+	if !r.allows(http.MethodGet) {
+		return
+	}
+	wait, err := router.ParseWait(string(r.ctx.QueryArgs().Peek("wait")))
+	if err != nil {
+		r.fail(refusal(reasonBadRequest, "%v", err))
+		return
+	}
+	wait = min(wait, maxWait)
+	ctx, cancel := context.WithTimeout(g.stopping, wait+acceptWithin)
+	defer cancel()
+	defer r.conn.watch(cancel).stop()
+	var in *backlog.Invocation
+	if id, malformed := uuid.Parse(name); malformed != nil {
+		err = backlog.ErrNotFound
+	} else {
+		in, err = g.Backlog.Get(ctx, namespace, id, wait)
+	}
+	switch {
+	case errors.Is(err, backlog.ErrNotFound):
+		r.fail(refusal(reasonNoInvocation, "%v", err))
+	case err != nil:
+		r.fail(refusal(router.ReasonUnavailable, "%v", err))
+	default:
+		// A function's token is for calling and publishing, not for reading what others have sent.
+		in.Event, in.Request = events.Event{ID: in.Event.ID, Source: in.Event.Source, Type: in.Event.Type}, bus.Request{}
+		r.json(http.StatusOK, router.Describe(in), "Cache-Control", "no-store")
+	}
+}
+
+// allows answers for itself if the request has none of these methods.
+func (r *request) allows(methods ...string) bool {
+	allowed := slices.Contains(methods, r.method)
+	if !allowed {
+		r.text(http.StatusMethodNotAllowed, "this path takes "+strings.Join(methods, ", "), "Allow", strings.Join(methods, ", "))
+	}
+	return allowed
+}

@@ -1,0 +1,88 @@
+package resource
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kaon-faas/kaon/events/topic"
+	"github.com/kaon-faas/kaon/storage/schedule"
+)
+
+// A TimeTrigger calls a function on a schedule.
+type TimeTrigger struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              TimeTriggerSpec `json:"spec"`
+	Status            Status          `json:"status,omitzero"`
+}
+
+// TimeTriggerSpec is what a user asks of a TimeTrigger.
+type TimeTriggerSpec struct {
+	// Cron is five fields, six with seconds first, or a descriptor such as "@daily".
+	Cron string `json:"cron"`
+	// TimeZone is an IANA name. Empty means UTC.
+	TimeZone    string      `json:"timezone,omitempty"`
+	FunctionRef FunctionRef `json:"functionref"`
+	// Method and Subpath default to POST and "/".
+	Method  string `json:"method,omitempty"`
+	Subpath string `json:"subpath,omitempty"`
+	// CatchUp says which of the times that passed while the timer could not fire still do. Empty means the latest.
+	CatchUp string `json:"catchUp,omitempty"`
+	// AllowOverlap lets a run start before the one before it has ended.
+	AllowOverlap bool `json:"allowOverlap,omitempty"`
+	Delivery     `json:",inline"`
+}
+
+// Values of TimeTriggerSpec.CatchUp.
+const (
+	CatchUpNone   = "none"
+	CatchUpLatest = "latest"
+	CatchUpAll    = "all"
+)
+
+// ResourceKind implements Object.
+func (*TimeTrigger) ResourceKind() Kind { return KindTimeTrigger }
+
+// Conditions implements Object.
+func (t *TimeTrigger) Conditions() []metav1.Condition { return t.Status.Conditions }
+
+// Target implements Trigger.
+func (t *TimeTrigger) Target() *FunctionRef { return &t.Spec.FunctionRef }
+
+// Delivery implements Trigger.
+func (t *TimeTrigger) Delivery() *Delivery { return &t.Spec.Delivery }
+
+// Default implements Object.
+func (t *TimeTrigger) Default() {
+	setType(t)
+	t.Spec.FunctionRef.defaultType()
+	fill(&t.Spec.Method, http.MethodPost)
+	fill(&t.Spec.Subpath, "/")
+	fill(&t.Spec.CatchUp, CatchUpLatest)
+}
+
+// Validate implements Object.
+func (t *TimeTrigger) Validate() error {
+	c, s := check(t), &t.Spec
+	_, err := schedule.Parse(s.Cron, s.TimeZone, t.CreationTimestamp.Time)
+	c.require(err == nil, "spec.cron", "%q %v", s.Cron, err)
+	c.functionRef("spec.functionref", &s.FunctionRef, RefByName)
+	c.oneOf("spec.method", s.Method, httpMethods...)
+	_, err = url.ParseRequestURI(s.Subpath)
+	c.require(err == nil && s.Subpath[0] == '/' && len(s.Subpath) <= 4096 && !strings.ContainsFunc(s.Subpath, func(r rune) bool { return r <= ' ' || r > '~' }),
+		"spec.subpath", "%.100q must start with a slash, and have spaces and other such characters escaped", s.Subpath)
+	c.oneOf("spec.catchUp", s.CatchUp, CatchUpNone, CatchUpLatest, CatchUpAll)
+	c.delivery(&s.Delivery, topic.Check)
+	return c.err()
+}
+
+// Warnings implements Object.
+func (t *TimeTrigger) Warnings() []string {
+	var u unused
+	u.functionRef(&t.Spec.FunctionRef)
+	u.delivery(&t.Spec.Delivery)
+	return u
+}

@@ -1,0 +1,75 @@
+package triggers
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/bus/backlog"
+	"github.com/kaon-faas/kaon/events"
+	"github.com/kaon-faas/kaon/events/binding"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+// queueHeader returns the headers by which Fission and its KEDA connectors tell a function where a message is from.
+func queueHeader(t *resource.MessageQueueTrigger, topic string) (header bus.Header) {
+	s := &t.Spec
+	add := func(names ...string) {
+		for i, name := range names {
+			header += bus.Header(bus.AppendHeader(nil, name, [...]string{topic, s.ResponseTopic, s.ErrorTopic, t.Name}[i]))
+		}
+	}
+	add("X-Fission-MQTrigger-Topic", "X-Fission-MQTrigger-RespTopic", "X-Fission-MQTrigger-ErrorTopic")
+	if s.MqtKind == "keda" {
+		add("KEDA-Topic", "KEDA-Response-Topic", "KEDA-Error-Topic", "KEDA-Source-Name")
+	}
+	if s.MqtKind == "keda" && s.Broker() == resource.QueueJetStream {
+		add("Topic", "RespTopic", "ErrorTopic", "Source-Name")
+	}
+	return header
+}
+
+// maxPassedOn bounds a message's own headers in the request to its function.
+const maxPassedOn = 16 << 10
+
+// passOn adds those of a message's headers that HTTP can carry, and that cannot be taken for the platform's.
+func passOn(header bus.Header, fields []binding.Field) bus.Header {
+	var list []byte
+	for _, f := range fields {
+		name := strings.ToLower(f.Name)
+		_, taken := header.Lookup(name)
+		reserved := taken || bus.HopByHop(name, "") || bus.IsCredential(name) || slices.Contains([]string{"host", "expect"}, name) ||
+			strings.HasPrefix(name, "x-fission-") || strings.HasPrefix(name, "ce-")
+		if !reserved && httpguts.ValidHeaderFieldName(name) && httpguts.ValidHeaderFieldValue(f.Value) && len(list)+len(name)+len(f.Value) < maxPassedOn {
+			list = bus.AppendHeader(list, f.Name, f.Value)
+		}
+	}
+	return header + bus.Header(list)
+}
+
+// submissions returns what a message's events become. One with a flaw passes any filter, to be kept as a dead letter.
+func (r *runner) submissions(t *resource.MessageQueueTrigger, header bus.Header, fields []binding.Field, batch []events.Event, flaw error, filter binding.Filter) (all []*backlog.Submission) {
+	others := binding.Message{Header: fields}
+	request := bus.Request{Method: http.MethodPost, Target: "/", Header: passOn(header, fields)}
+	for _, e := range batch {
+		if e.Type == events.TypeMessageReceived && e.DataContentType == "" {
+			e.DataContentType = t.Spec.ContentType
+		}
+		binding.Trace(&e, others.Get)
+		s := &backlog.Submission{Invocation: backlog.Invocation{Origin: r.origin, Function: t.Spec.FunctionRef.Name, Event: e, Request: request}}
+		if flaw != nil {
+			s.Flaw = fmt.Sprintf("%.1000s", flaw)
+		} else if !filter.Matches(&e) {
+			continue
+		} else if int64(len(e.Data)) > r.MaxEventBytes {
+			s.Flaw = fmt.Sprintf("the event's data is over the limit of %s (--max-event-size)", humanize.IBytes(uint64(r.MaxEventBytes)))
+		}
+		all = append(all, s)
+	}
+	return all
+}

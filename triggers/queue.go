@@ -1,0 +1,178 @@
+package triggers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/bus/backlog"
+	"github.com/kaon-faas/kaon/bus/topics"
+	"github.com/kaon-faas/kaon/events"
+	"github.com/kaon-faas/kaon/events/binding"
+	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/resource"
+	"github.com/kaon-faas/kaon/triggers/broker"
+)
+
+// A connection is an outside broker, with what it was made from.
+type connection struct {
+	broker.Broker
+	queueType string
+	config    broker.Config
+}
+
+func (s *Set) secretOf(t *resource.MessageQueueTrigger) *resource.Secret {
+	return storage.Cached[*resource.Secret](s.Cache, resource.Key{Namespace: t.Namespace, Name: t.Spec.Secret})
+}
+
+func (r *runner) prepareQueue(t *resource.MessageQueueTrigger, old *runner) func(context.Context) error {
+	refuse := func(reason, format string, args ...any) func(context.Context) error {
+		r.verdict = storage.Verdict{Reason: reason, Message: fmt.Sprintf(format, args...)}
+		return nil
+	}
+	s, secret := &t.Spec, r.secretOf(t)
+	if s.Broker() == "" {
+		return refuse("Unsupported", "the queue type %q is unsupported; Kaon has bus, kafka, nats-jetstream and azure-storage-queue", s.MessageQueueType)
+	} else if s.Secret != "" && secret == nil {
+		return refuse("SecretMissing", "there is no secret %q; create it with \"kaon secret create\"", s.Secret)
+	}
+	c := &connection{queueType: s.Broker(), config: broker.Config{UID: r.origin.UID, Topic: s.Topic, FromStart: s.From == "start", Poll: time.Second, Settings: broker.Settings{}}}
+	if s.PollingInterval != nil && *s.PollingInterval > 0 {
+		c.config.Poll = time.Duration(*s.PollingInterval) * time.Second
+	}
+	for key, value := range s.Metadata {
+		c.config.Settings.Set(key, value)
+	}
+	for key, value := range cmp.Or(secret, new(resource.Secret)).Data {
+		c.config.Settings.Set(key, string(value))
+	}
+	var err error
+	if old != nil && old.connection != nil && old.connection.queueType == c.queueType && reflect.DeepEqual(old.connection.config, c.config) {
+		c = old.connection
+	} else if c.Broker, err = r.NewBroker(c.queueType, c.config); err != nil {
+		return refuse("InvalidSettings", "%v", err)
+	}
+	r.connection = c
+	return func(ctx context.Context) error { return c.Consume(ctx, intake{r, t, queueHeader(t, s.Topic)}) }
+}
+
+// intake implements broker.Intake.
+type intake struct {
+	*runner
+	queue  *resource.MessageQueueTrigger
+	header bus.Header
+}
+
+func (in intake) Ready() { in.judge(subscribed) }
+
+func (in intake) Room(ctx context.Context) error {
+	for in.Queue.Room(in.origin, in.queue.Spec.FunctionRef.Name, 0) != nil && bus.Pause(ctx, 50*time.Millisecond) {
+	}
+	return ctx.Err()
+}
+
+func (in intake) Take(ctx context.Context, messages []broker.Message) (taken int, err error) {
+	for began := time.Now(); err == nil && taken < len(messages) && time.Since(began) < time.Second; {
+		waiting, cancel := context.WithTimeout(ctx, time.Second)
+		full := in.Room(waiting) != nil
+		if cancel(); full {
+			err = ctx.Err()
+			break
+		}
+		for _, s := range in.convert(&messages[taken]) {
+			if err == nil {
+				_, err = in.Queue.Submit(ctx, s)
+			}
+		}
+		if err == nil {
+			taken++
+		}
+	}
+	// Even on the way out, so that the broker can be told of what was taken.
+	if syncErr := in.Queue.Sync(context.WithoutCancel(ctx)); syncErr != nil {
+		return 0, syncErr
+	}
+	return taken, err
+}
+
+func (in intake) convert(m *broker.Message) []*backlog.Submission {
+	plain := events.Event{ID: m.ID, Source: m.Source, Type: events.TypeMessageReceived}
+	if m.Time.Unix() > 0 && m.Time.Year() < 10000 {
+		plain.Time = m.Time.UTC().Format(time.RFC3339Nano)
+	}
+	batch, flaw := m.Binding.Decode(m.Message, plain)
+	if flaw = cmp.Or(m.Flaw, flaw); flaw != nil {
+		plain.Data = m.Body
+		batch = []events.Event{plain}
+	}
+	const maxKey = 1024
+	for i := range batch {
+		if m.Key != "" && len(m.Key) <= maxKey && batch[i].Extensions[events.PartitionKey] == "" {
+			batch[i].SetAttribute(events.PartitionKey, m.Key)
+		}
+	}
+	submissions := in.submissions(in.queue, in.header, m.Binding.Others(m.Message), batch, flaw, in.queue.Spec.Filter)
+	for _, s := range submissions {
+		if s.Event.Extensions[events.PartitionKey] == "" && m.Partition != "" {
+			s.Order = cmp.Or(m.Key, "\x00"+m.Partition)
+		}
+	}
+	return submissions
+}
+
+// Send publishes an answer on its outlet, once. With broker.ErrRefused, trying again cannot help.
+func (s *Set) Send(ctx context.Context, answer *backlog.Invocation) (err error) {
+	select {
+	case <-s.started:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	r := s.runner(name{resource.Kind(answer.Origin.Kind), resource.Key{Namespace: answer.Origin.Namespace, Name: answer.Origin.Name}})
+	if r != nil {
+		defer func() {
+			if ctx.Err() == nil && !errors.Is(err, broker.ErrRefused) {
+				r.published(err)
+			}
+		}()
+	}
+	if answer.Outlet == resource.QueueBus {
+		return s.Topics.Answer(ctx, topics.Name{Namespace: answer.Origin.Namespace, Topic: answer.Topic}, &answer.Event)
+	}
+	outlet, err := s.outlet(answer, r)
+	if err != nil {
+		return err
+	}
+	var extra []binding.Field
+	for name, value := range answer.Request.Header.All() {
+		extra = append(extra, binding.Field{Name: name, Value: value})
+	}
+	sending, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	return outlet.Publish(sending, answer.Topic, &answer.Event, extra)
+}
+
+// outlet goes by the trigger's name, so that answers can be redriven once it has been made again.
+func (s *Set) outlet(answer *backlog.Invocation, r *runner) (_ broker.Broker, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if answer.Origin.Kind != string(resource.KindMessageQueueTrigger) { // a function's destination
+		if s.kafka == nil {
+			made, err := s.NewBroker(answer.Outlet, broker.Config{})
+			if err != nil {
+				return nil, fmt.Errorf("%w: %w", broker.ErrRefused, err)
+			}
+			s.kafka = made
+		}
+		return s.kafka, nil
+	}
+	if r == nil || r.trigger.(*resource.MessageQueueTrigger).Spec.Broker() != answer.Outlet {
+		return nil, fmt.Errorf("%w: there is no %s trigger %q any more", broker.ErrRefused, answer.Outlet, answer.Origin.Name)
+	} else if r.connection == nil {
+		return nil, errors.New(r.verdict.Message)
+	}
+	return r.connection, nil
+}

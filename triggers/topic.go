@@ -1,0 +1,216 @@
+package triggers
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/bus/backlog"
+	"github.com/kaon-faas/kaon/bus/topics"
+	"github.com/kaon-faas/kaon/events/binding"
+	"github.com/kaon-faas/kaon/events/topic"
+	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+// A stretch is a part of a topic that a trigger has to copy into the backlog.
+// It is the note of a mark, whose position is the cursor reached. Editing a
+// trigger ends its open stretch and begins another, so what was published
+// before the edit is still taken as it would have been. The JSON is a stored format.
+type stretch struct {
+	Namespace string         `json:"namespace"`
+	Topic     string         `json:"topic"`
+	Filter    binding.Filter `json:"filter,omitempty"`
+	// Until is its last cursor, or 0 while it is open.
+	Until  uint64 `json:"until,omitempty"`
+	Replay bool   `json:"replay,omitempty"`
+	// Number orders a trigger's stretches.
+	Number int64 `json:"number"`
+
+	mark   string
+	cursor uint64
+}
+
+const stretchMark = "/topic/"
+
+func (s *stretch) name() topics.Name { return topics.Name{Namespace: s.Namespace, Topic: s.Topic} }
+
+func stretchesOf(marks map[string]backlog.Mark) (all []*stretch) {
+	for name, mark := range marks {
+		if s := (&stretch{mark: name, cursor: mark.Position}); json.Unmarshal([]byte(mark.Note), s) == nil && s.Topic != "" {
+			all = append(all, s)
+		}
+	}
+	slices.SortFunc(all, func(a, b *stretch) int { return cmp.Compare(a.Number, b.Number) })
+	return all
+}
+
+func (r *runner) stretches() []*stretch {
+	return stretchesOf(r.Queue.Marks(r.origin.UID + stretchMark))
+}
+
+func (r *runner) open() *stretch {
+	for _, s := range slices.Backward(r.stretches()) {
+		if s.Until == 0 {
+			return s
+		}
+	}
+	return nil
+}
+
+func (r *runner) store(s *stretch) {
+	if s.mark == "" {
+		s.Number = time.Now().UnixNano()
+		s.mark = r.origin.UID + stretchMark + strconv.FormatInt(s.Number, 36)
+	}
+	note, _ := json.Marshal(s) // strings and numbers always marshal
+	r.Queue.SetMark(s.mark, backlog.Mark{Position: s.cursor, Note: string(note)})
+}
+
+// finish makes a stretch end at a cursor.
+func (r *runner) finish(s *stretch, until uint64) {
+	if s.Until = until; s.cursor < until {
+		r.store(s)
+	} else {
+		r.Queue.SetMark(s.mark, backlog.Mark{})
+	}
+}
+
+func (r *runner) prepareTopic(ctx context.Context, t *resource.MessageQueueTrigger) (func(context.Context) error, error) {
+	if open := r.open(); open == nil || open.Topic != t.Spec.Topic || !maps.Equal(open.Filter, t.Spec.Filter) {
+		start := topic.Start{End: true}
+		if open == nil {
+			began, justNow := r.began()
+			start, _ = topic.ParseStart(t.Spec.From, began) // the trigger is valid
+			if start.End && !justNow {
+				start = topic.Start{Time: began}
+			}
+		}
+		cursor, err := r.Topics.Find(ctx, start)
+		if err != nil {
+			return nil, err
+		}
+		r.store(&stretch{Namespace: t.Namespace, Topic: t.Spec.Topic, Filter: t.Spec.Filter, cursor: cursor})
+	}
+	// The new one is stored first, so a crash between the two leaves this to do rather than a gap.
+	open := r.open()
+	for _, s := range r.stretches() {
+		if s.Until == 0 && s.mark != open.mark {
+			r.finish(s, open.cursor)
+		}
+	}
+	r.verdict = subscribed
+
+	return func(ctx context.Context) error {
+		r.judge(subscribed)
+		g, ctx := errgroup.WithContext(ctx)
+		all := r.stretches()
+		for _, replays := range []bool{false, true} {
+			g.Go(func() error {
+				for _, s := range all {
+					if s.Replay != replays {
+						continue
+					} else if err := r.copy(ctx, t, s); err != nil {
+						return err
+					}
+					r.Queue.SetMark(s.mark, backlog.Mark{})
+				}
+				return nil
+			})
+		}
+		return g.Wait()
+	}, nil
+}
+
+// copy returns nil only at the end of a stretch.
+func (r *runner) copy(ctx context.Context, t *resource.MessageQueueTrigger, s *stretch) error {
+	header := queueHeader(t, s.Topic)
+	return r.Topics.Read(ctx, s.name(), s.cursor, s.Until, func(m *topics.Message) error {
+		submissions := r.submissions(t, header, binding.NATS.Others(m.Raw), m.Events, m.Flaw, s.Filter)
+		for i, submission := range submissions {
+			if s.Replay {
+				submission.Salt = s.mark
+			}
+			if i == len(submissions)-1 {
+				submission.Mark, submission.Position = s.mark, m.Cursor
+			}
+			if _, err := r.Queue.Submit(ctx, submission); err != nil {
+				return err
+			}
+		}
+		if len(submissions) == 0 {
+			return r.Queue.Advance(ctx, s.mark, m.Cursor)
+		}
+		return nil
+	})
+}
+
+// Replay has a trigger take again what its topic still holds from a place on,
+// up to where it has got to, and returns how many messages that is.
+func (s *Set) Replay(ctx context.Context, key resource.Key, from topic.Start) (uint64, error) {
+	n := name{resource.KindMessageQueueTrigger, key}
+	if err := s.Settle(ctx, n.kind, key); err != nil {
+		return 0, err
+	}
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	r := s.runner(n)
+	if r == nil || r.open() == nil {
+		return 0, errors.New("the trigger is not reading a topic of the bus")
+	}
+	open := r.open()
+	cursor, err := s.Topics.Find(ctx, from)
+	if err != nil || cursor >= open.cursor {
+		return 0, err
+	}
+	count, err := s.Topics.Count(ctx, open.name(), cursor, open.cursor)
+	if err != nil || count == 0 {
+		return 0, err
+	}
+	r.store(&stretch{Namespace: open.Namespace, Topic: open.Topic, Filter: open.Filter, Until: open.cursor, Replay: true, cursor: cursor})
+	return count, cmp.Or(s.replace(ctx, n, true), s.Queue.Sync(ctx))
+}
+
+// Unread returns how many messages of its topics each of a namespace's triggers has yet to take.
+func (s *Set) Unread(ctx context.Context, namespace string) (map[string]uint64, error) {
+	unread := map[string]uint64{}
+	for _, t := range storage.AllCached[*resource.MessageQueueTrigger](s.Cache) {
+		if t.Namespace != namespace {
+			continue
+		}
+		for _, stretch := range stretchesOf(s.Queue.Marks(string(t.UID) + stretchMark)) {
+			count, err := s.Topics.Count(ctx, stretch.name(), stretch.cursor, stretch.Until)
+			if err != nil {
+				return nil, err
+			}
+			unread[t.Name] += count
+		}
+	}
+	return unread, nil
+}
+
+// trim keeps the topics' history within its bounds, but never trims what a trigger has yet to take.
+func (s *Set) trim(ctx context.Context) {
+	trimmer := topics.Trimmer{Topics: s.Topics, MaxAge: s.History, MaxBytes: s.HistoryBytes, Holds: func(ctx context.Context) (map[topics.Name]uint64, error) {
+		holds := map[topics.Name]uint64{}
+		for _, stretch := range stretchesOf(s.Queue.Marks("")) {
+			if cursor, held := holds[stretch.name()]; !held || stretch.cursor < cursor {
+				holds[stretch.name()] = stretch.cursor
+			}
+		}
+		return holds, s.Queue.Sync(ctx)
+	}}
+	for bus.Pause(ctx, time.Second) {
+		if err := trimmer.Trim(ctx); err != nil && ctx.Err() == nil {
+			s.Log.Warn("could not trim the topics", "error", err)
+		}
+	}
+}
