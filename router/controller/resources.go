@@ -133,15 +133,30 @@ func (k kindAPI[T]) replace(w http.ResponseWriter, r *http.Request) (T, error) {
 	return k.write(w, r, k.update)
 }
 
+// fixedChange returns a field that an update changes but may not, with its value.
+func fixedChange(old, obj resource.Object) (field string, value any) {
+	switch old := old.(type) {
+	case *resource.Environment:
+		if !isBuiltIn(old) && old.Spec.Version != obj.(*resource.Environment).Spec.Version {
+			return "spec.version", old.Spec.Version
+		}
+	case *resource.MessageQueueTrigger: // whose place and waiting answers belong to one broker
+		if was := old.Spec.Broker(); was != "" && was != obj.(*resource.MessageQueueTrigger).Spec.Broker() {
+			return "spec.messageQueueType", was
+		}
+	}
+	return "", nil
+}
+
 func (k kindAPI[T]) update(ctx context.Context, obj resource.Object) (resource.Object, error) {
 	for unconditional := obj.GetResourceVersion() == ""; ; {
 		old, err := k.Store.Get(ctx, k.kind, resource.KeyOf(obj))
 		if err != nil {
 			return nil, err
 		}
-		if env, ok := old.(*resource.Environment); ok && !isBuiltIn(env) && env.Spec.Version != obj.(*resource.Environment).Spec.Version {
-			problem := fmt.Sprintf("spec.version: is %d and cannot change; delete the environment and create it again", env.Spec.Version)
-			return nil, &resource.InvalidError{Kind: k.kind, Name: env.Name, Problems: []string{problem}}
+		if field, value := fixedChange(old, obj); field != "" {
+			problem := fmt.Sprintf("%s: is %v and cannot change; delete the %s and create it again", field, value, k.kind.Singular())
+			return nil, &resource.InvalidError{Kind: k.kind, Name: old.GetName(), Problems: []string{problem}}
 		}
 		if unconditional {
 			obj.SetResourceVersion(old.GetResourceVersion())

@@ -2,16 +2,15 @@ package dispatcher
 
 import (
 	"bytes"
-	"slices"
-	"strings"
-
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"

@@ -27,7 +27,7 @@ type MessageQueueTrigger struct {
 // MessageQueueTriggerSpec is what a user asks of a MessageQueueTrigger.
 type MessageQueueTriggerSpec struct {
 	FunctionRef FunctionRef `json:"functionref"`
-	// MessageQueueType is where Topic is, and the response and error topics. Empty, it follows from Metadata.
+	// MessageQueueType is where Topic is, and the response and error topics. Empty, it follows from Metadata. It cannot change.
 	MessageQueueType string `json:"messageQueueType,omitempty"`
 	// MqtKind is "fission" or "keda", and picks whose headers and error messages are used.
 	MqtKind string `json:"mqtkind,omitempty"`
@@ -65,6 +65,16 @@ func IsBus(queueType string) bool {
 	return slices.Contains([]string{"", QueueBus, "nats-streaming", "statestore"}, queueType)
 }
 
+// QueueTypeOf returns the type of the broker that has settings of these names, or "".
+func QueueTypeOf(settings []string) (queueType string) {
+	for _, key := range slices.Sorted(slices.Values(settings)) {
+		fill(&queueType, map[string]string{
+			"bootstrapservers": QueueKafka, "consumergroup": QueueKafka, "natsserver": QueueJetStream, "accountname": QueueAzure, "connectionstring": QueueAzure,
+		}[strings.ToLower(strings.NewReplacer("_", "", "-", "").Replace(key))])
+	}
+	return queueType
+}
+
 // Broker returns the Queue constant that the type stands for, or "" if it is not supported.
 func (s *MessageQueueTriggerSpec) Broker() string {
 	switch t := s.MessageQueueType; {
@@ -95,11 +105,7 @@ func (t *MessageQueueTrigger) Default() {
 	setType(t)
 	s := &t.Spec
 	s.FunctionRef.defaultType()
-	for _, key := range slices.Sorted(maps.Keys(s.Metadata)) {
-		fill(&s.MessageQueueType, map[string]string{
-			"bootstrapservers": QueueKafka, "consumergroup": QueueKafka, "natsserver": QueueJetStream, "accountname": QueueAzure,
-		}[strings.ToLower(key)])
-	}
+	fill(&s.MessageQueueType, QueueTypeOf(slices.Collect(maps.Keys(s.Metadata))))
 	fill(&s.MessageQueueType, QueueBus)
 	fill(&s.MqtKind, "fission")
 	fill(&s.ContentType, "application/json")

@@ -2,7 +2,6 @@ package resource
 
 import (
 	"cmp"
-
 	"maps"
 	"slices"
 	"unicode/utf8"
@@ -12,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// maxValues leaves a Secret room in a bus message once it is in base64.
-const maxValues = 512 << 10
+// MaxValues is the most bytes in a Secret or a ConfigMap, which leaves it room in a bus message once it is in base64.
+const MaxValues = 512 << 10
 
 // Values is a pointer to a Secret or a ConfigMap. Where the API withholds a
 // value it gives nil, and an update that gives nil keeps the stored value.
@@ -123,7 +122,7 @@ func checkValues(v Values) error {
 		c.require(len(validation.IsConfigMapKey(key)) == 0, "data", "%.100q is not a key, which is a file's name of letters, digits, '-', '_' and '.'", key)
 		size += len(key) + len(entries[key])
 	}
-	c.require(size <= maxValues, "data", "has %d bytes, over the limit of %d KiB", size, maxValues>>10)
+	c.require(size <= MaxValues, "data", "has %d bytes, over the limit of %d KiB", size, MaxValues>>10)
 	return c.err()
 }
 

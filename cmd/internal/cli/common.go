@@ -23,6 +23,8 @@ type noun[T resource.Object] struct {
 	// word is what Fission's messages call the kind.
 	word  string
 	table table[T]
+	// fate, if set, is asked just before a delete, and says what that does to stored events.
+	fate func(ctx context.Context, name string) []string
 }
 
 func (n noun[T]) kind() resource.Kind { return (*new(T)).ResourceKind() }
@@ -97,8 +99,14 @@ func (n noun[T]) remove(choose func(ctx context.Context, name string) ([]string,
 			if name == "" {
 				return errors.New("--name is required")
 			}
+			var fate []string
+			if n.fate != nil {
+				asking, cancel := context.WithTimeout(ctx, 5*time.Second)
+				fate = n.fate(asking, name)
+				cancel()
+			}
 			if err := n.client().Delete(ctx, n.kind(), n.key(name)); err == nil {
-				n.say("%s '%s' deleted", n.word, name)
+				n.say("%s", strings.Join(slices.Insert(fate, 0, fmt.Sprintf("%s '%s' deleted", n.word, name)), "\n"))
 			} else if !ignoreMissing || !client.Is(err, client.ReasonNotFound) {
 				return err
 			}
@@ -196,6 +204,10 @@ func names[T resource.Object](a *app) cobra.CompletionFunc {
 	}
 }
 
+func choices(values ...string) cobra.CompletionFunc {
+	return cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)
+}
+
 func complete(cmd *cobra.Command, flag string, with cobra.CompletionFunc) {
 	_ = cmd.RegisterFlagCompletionFunc(flag, with) // fails only for a flag that the command lacks, which then needs none
 }
@@ -207,12 +219,11 @@ func (a *app) finish(cmd *cobra.Command) {
 			flag.Usage += " (also --" + strings.Join(others, ", --") + ")"
 		}
 	})
-	choices := func(values ...string) cobra.CompletionFunc {
-		return cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)
-	}
 	complete(cmd, "env", names[*resource.Environment](a))
 	complete(cmd, "function", names[*resource.Function](a))
 	complete(cmd, "pkgname", names[*resource.Package](a))
+	complete(cmd, "secret", names[*resource.Secret](a))
+	complete(cmd, "configmap", names[*resource.ConfigMap](a))
 	complete(cmd, "output", choices(outputFormats...))
 	complete(cmd, "executortype", choices(resource.ExecutorPool, resource.ExecutorNewDeploy))
 	complete(cmd, "sync", choices("always", "interval"))

@@ -17,7 +17,7 @@ import (
 )
 
 func (a *app) environmentCommand() *cobra.Command {
-	n := noun[*resource.Environment]{a, "environment", table[*resource.Environment]{
+	n := noun[*resource.Environment]{app: a, word: "environment", table: table[*resource.Environment]{
 		"NAME IMAGE BUILDER_IMAGE POOLSIZE MINCPU MAXCPU MINMEMORY MAXMEMORY EXTNET GRACETIME NAMESPACE",
 		func(env *resource.Environment) []any {
 			s := &env.Spec

@@ -31,9 +31,10 @@ var aliases = map[string][]string{
 	"onceonly":              {"yolo"},
 }
 
-func resolveAlias(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+// resolveAlias leaves alone a name that is not short for anything in this command, such as --source of "topic publish".
+func resolveAlias(flags *pflag.FlagSet, name string) pflag.NormalizedName {
 	for flag, others := range aliases {
-		if slices.Contains(others, name) {
+		if slices.Contains(others, name) && flags.Lookup(flag) != nil {
 			return pflag.NormalizedName(flag)
 		}
 	}
@@ -152,7 +153,8 @@ func (m *metaFlags) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&m.annotations, "annotation", nil, "an annotation, as KEY=VALUE; repeatable")
 }
 
-func (m *metaFlags) apply(meta *metav1.ObjectMeta) error {
+func (m *metaFlags) apply(obj metav1.Object) error {
+	meta := &metav1.ObjectMeta{Labels: obj.GetLabels(), Annotations: obj.GetAnnotations()}
 	labels, labelsErr := pairs("labels", strings.FieldsFunc(m.labels, func(r rune) bool { return r == ',' }))
 	annotations, annotationsErr := pairs("annotation", m.annotations)
 	for key, value := range labels {
@@ -161,6 +163,8 @@ func (m *metaFlags) apply(meta *metav1.ObjectMeta) error {
 	for key, value := range annotations {
 		metav1.SetMetaDataAnnotation(meta, key, value)
 	}
+	obj.SetLabels(meta.Labels)
+	obj.SetAnnotations(meta.Annotations)
 	return errors.Join(labelsErr, annotationsErr)
 }
 

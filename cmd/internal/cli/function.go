@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -24,7 +25,7 @@ func (a *app) functionCommand() *cobra.Command {
 		}
 		return strings.Join(names, ",")
 	}
-	n := functions{a, "function", table[*resource.Function]{
+	n := functions{app: a, word: "function", fate: a.functionFate, table: table[*resource.Function]{
 		"NAME ENV EXECUTORTYPE MINSCALE MAXSCALE MINCPU MAXCPU MINMEMORY MAXMEMORY SECRETS CONFIGMAPS READY NAMESPACE",
 		func(fn *resource.Function) []any {
 			s, strategy := &fn.Spec, &fn.Spec.InvokeStrategy.ExecutionStrategy
@@ -43,12 +44,12 @@ func (a *app) functionCommand() *cobra.Command {
 		a.describeMeta(fn)
 		return nil
 	})
-	describe, pods := n.show("describe", "Show a function's settings, status, routes and instances", a.describeFunction), n.pods()
+	describe, pods := n.show("describe", "Show a function's settings, status, triggers, backlog and instances", a.describeFunction), n.pods()
 	for _, cmd := range []*cobra.Command{get, describe, pods} {
 		unsupported(cmd.Flags(), whyAbsent, "version", "alias")
 	}
 	return group("function", "Deploy, call and inspect functions", []string{"fn"},
-		createFunction(n), updateFunction(n), get, getMeta, describe, n.list(nil), n.remove(nil), testFunction(n), functionLogs(n), pods, n.wait())
+		createFunction(n), updateFunction(n), get, getMeta, describe, n.list(nil), n.remove(nil), testFunction(n), functionLogs(n), pods, n.wait(), a.deadLetterCommand())
 }
 
 func (a *app) field(name string, format string, args ...any) {
@@ -94,8 +95,31 @@ func (a *app) describeFunction(ctx context.Context, _ outputFormat, fn *resource
 	for _, route := range routes {
 		a.field("Route", "%s %s%s (%s)", strings.Join(route.Spec.AllMethods(), ","), route.Spec.Host, route.Spec.Path(), route.Name)
 	}
+	if err := a.describeTriggers(ctx, fn.Name); err != nil {
+		return err
+	}
 	if a.field("Instances", "%d", len(instances)); len(instances) == 0 {
 		return nil
 	}
 	return instanceTable.print(a, "", instances)
+}
+
+func (a *app) describeTriggers(ctx context.Context, function string) error {
+	timers, timersErr := client.All[*resource.TimeTrigger](ctx, a.client(), a.namespace)
+	for _, t := range timers {
+		if t.Spec.FunctionRef.Name == function {
+			a.field("Timer", "%s (%s)", strings.TrimSpace(t.Spec.Cron+" "+t.Spec.TimeZone), t.Name)
+		}
+	}
+	queues, queuesErr := client.All[*resource.MessageQueueTrigger](ctx, a.client(), a.namespace)
+	for _, t := range queues {
+		if t.Spec.FunctionRef.Name == function {
+			a.field("Topic", "%s on %s (%s)", t.Spec.Topic, t.Spec.MessageQueueType, t.Name)
+		}
+	}
+	b, err := a.waiting(ctx, func(b client.Backlog) bool { return b.Function == function })
+	if b != (client.Backlog{}) {
+		a.field("Backlog", "%d unread, %d queued, %d running, %d retrying, %d dead", b.Unread, b.Queued, b.Running, b.Retrying, b.Dead)
+	}
+	return cmp.Or(timersErr, queuesErr, err)
 }

@@ -24,6 +24,7 @@ type testFlags struct {
 	name, method, body, subpath string
 	headers, query              []string
 	timeout                     time.Duration
+	async                       bool
 }
 
 func testFunction(n functions) *cobra.Command {
@@ -37,8 +38,9 @@ func testFunction(n functions) *cobra.Command {
 	flags.StringArrayVarP(&f.query, "query", "q", nil, "a query parameter, as KEY=VALUE; repeatable")
 	flags.StringVar(&f.subpath, "subpath", "", "the path that the function sees")
 	flags.DurationVarP(&f.timeout, "timeout", "t", 0, "give up sooner than the function's own timeout")
+	flags.BoolVar(&f.async, "async", false, "store the call and print its ID, for \"kaon invocation get\"")
 	logSourceFlag(cmd)
-	unsupported(flags, whyAbsent, "async!", "alias", "version")
+	unsupported(flags, whyAbsent, "alias", "version")
 	return cmd
 }
 
@@ -103,6 +105,9 @@ func (a *app) testRequest(ctx context.Context, f *testFlags) (*http.Request, err
 			return nil, fmt.Errorf("--header takes NAME:VALUE, not %q", text)
 		}
 		request.Header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	if f.async {
+		request.Header.Set("X-Fission-Invoke-Mode", "async")
 	}
 	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
 	request.Header.Set("X-Kaon-Token", a.client().Token)

@@ -19,7 +19,9 @@ type functionFlags struct {
 	onceOnly, streaming                     bool
 	streamProtocol                          string
 	streamIdleTimeout, streamMaxDuration    int
-	secrets, configMaps, variables          []string
+	variables                               []string
+	uses                                    useFlags
+	async                                   asyncFlags
 	code                                    codeFlags
 	resources                               resourceFlags
 	meta                                    metaFlags
@@ -46,14 +48,13 @@ func (f *functionFlags) register(flags *pflag.FlagSet) {
 	flags.IntVar(&f.streamIdleTimeout, "streamingidletimeout", 60, "seconds that a stream may pause")
 	flags.IntVar(&f.streamMaxDuration, "streamingmaxduration", 0, "seconds that a stream may last; 0 is no limit")
 	flags.StringArrayVarP(&f.variables, "env-var", "e", nil, "a variable, as KEY=VALUE; repeatable")
-	flags.StringArrayVar(&f.secrets, "secret", nil, "kept, but not delivered; repeatable")
-	flags.StringArrayVar(&f.configMaps, "configmap", nil, "kept, but not delivered; repeatable")
+	f.uses.register(flags)
+	f.async.register(flags)
 	f.resources.register(flags)
 	f.meta.register(flags)
 	noSpecFlags(flags)
-	unsupported(flags, whyAbsent, "env-from-secret", "env-from-configmap",
+	unsupported(flags, whyAbsent,
 		"expose-as-mcp!", "tool-description", "tool-input-schema", "tool-name",
-		"async-retry-max-attempts", "async-max-age", "async-on-success", "async-on-failure", "async-on-success-topic", "async-on-failure-topic",
 		"versioning", "retain-versions", "provisioned-concurrency", "provisioned-schedule",
 		"state!", "state-keyspace", "state-max-keys", "state-max-value-bytes", "state-ttl", "state-sticky-source", "state-sticky-name")
 }
@@ -68,16 +69,8 @@ func (f *functionFlags) apply(e edits, fn *resource.Function) error {
 	set(e, "requestsperpod", &s.RequestsPerPod, f.requestsPerPod)
 	set(e, "onceonly", &s.OnceOnly, f.onceOnly)
 	set(e, "retainpods", &s.RetainPods, f.retainPods)
-	refs := func(names []string) (list []resource.MountRef) {
-		for _, name := range names {
-			list = append(list, resource.MountRef{Namespace: fn.Namespace, Name: name})
-		}
-		return list
-	}
-	set(e, "secret", &s.Secrets, refs(f.secrets))
-	set(e, "configmap", &s.ConfigMaps, refs(f.configMaps))
 	return errors.Join(
-		f.applyStrategy(e, &s.InvokeStrategy.ExecutionStrategy), f.applyStreaming(e, s),
+		f.applyStrategy(e, &s.InvokeStrategy.ExecutionStrategy), f.applyStreaming(e, s), f.uses.apply(e, fn), f.async.apply(e, s),
 		mergeVariables("env-var", &s.Env, f.variables), f.resources.apply(e, &s.Resources), f.meta.apply(&fn.ObjectMeta))
 }
 

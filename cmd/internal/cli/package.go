@@ -14,7 +14,7 @@ import (
 )
 
 func (a *app) packageCommand() *cobra.Command {
-	n := noun[*resource.Package]{a, "Package", table[*resource.Package]{
+	n := noun[*resource.Package]{app: a, word: "Package", table: table[*resource.Package]{
 		"NAME BUILD_STATUS ENV LASTUPDATEDAT READY NAMESPACE",
 		func(pkg *resource.Package) []any {
 			return []any{pkg.Name, pkg.Status.BuildStatus, pkg.Spec.Environment.Name, pkg.Status.LastUpdateTimestamp.Format(time.RFC822), ready(pkg), pkg.Namespace}

@@ -93,7 +93,10 @@ server by KAON_URL and KAON_TOKEN.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see \"%s --help\"", err, cmd.CommandPath())
 	})
-	root.AddCommand(a.upCommand(), a.environmentCommand(), a.functionCommand(), a.routeCommand(), a.packageCommand(), a.versionCommand())
+	root.AddCommand(a.upCommand(), a.environmentCommand(), a.functionCommand(), a.routeCommand(), a.timerCommand(), a.queueCommand(),
+		a.topicCommand(), a.invocationCommand(), a.packageCommand(), a.versionCommand(),
+		valuesCommand[*resource.Secret](a, "Keep credentials for functions and brokers", "secrets"),
+		valuesCommand[*resource.ConfigMap](a, "Keep settings for functions", "configmaps", "cm"))
 	root.SetGlobalNormalizationFunc(resolveAlias)
 	a.finish(root)
 	return root

@@ -20,7 +20,8 @@ import (
 type routes = noun[*resource.HTTPTrigger]
 
 func (a *app) routeCommand() *cobra.Command {
-	n := routes{a, "trigger", table[*resource.HTTPTrigger]{"NAME METHOD URL FUNCTION(s) INGRESS HOST PATH TLS ANNOTATIONS READY NAMESPACE", routeRow}}
+	n := routes{app: a, word: "trigger", table: table[*resource.HTTPTrigger]{"NAME METHOD URL FUNCTION(s) INGRESS HOST PATH TLS ANNOTATIONS READY NAMESPACE", routeRow}}
+	n.fate = n.triggerFate
 	var function string
 	list := n.list(func(_ context.Context, all []*resource.HTTPTrigger) ([]*resource.HTTPTrigger, error) {
 		return calling(all, function), nil
@@ -40,7 +41,7 @@ func (a *app) routeCommand() *cobra.Command {
 	})
 	remove.Flags().StringVar(&function, "function", "", "delete every route to this function")
 	return group("httptrigger", "Create, change and list HTTP routes", []string{"ht", "route"},
-		createRoute(n), updateRoute(n), n.show("get", "Show one route", nil), list, remove, n.wait())
+		triggerCommands(n, createRoute(n), updateRoute(n), list, remove)...)
 }
 
 func routeRow(t *resource.HTTPTrigger) []any {

@@ -16,6 +16,8 @@ type routeFlags struct {
 	keepPrefix              bool
 	methods, functions      []string
 	weights                 []int
+	mode                    string
+	delivery                deliveryFlags
 
 	createIngress           bool
 	ingressRule, ingressTLS string
@@ -35,12 +37,14 @@ func (f *routeFlags) register(flags *pflag.FlagSet) {
 	flags.IntSliceVar(&f.weights, "weight", nil, "a function's share of the calls, in percent; repeatable")
 	flags.BoolVar(&f.keepPrefix, "keepprefix", false, "let the function see the prefix in its path")
 	flags.StringVar(&f.host, "host", "", "route only requests for this host, port included")
+	flags.StringVar(&f.mode, "invocation-mode", "", "async stores every call and answers 202 at once; sync undoes that. The retry and topic flags are for such calls")
+	f.delivery.register(flags)
 	flags.BoolVar(&f.createIngress, "createingress", false, "no effect without Kubernetes")
 	flags.StringVar(&f.ingressRule, "ingressrule", "", "HOST=PATH; no effect without Kubernetes")
 	flags.StringArrayVar(&f.ingressAnnotations, "ingressannotation", nil, "KEY=VALUE; no effect without Kubernetes")
 	flags.StringVar(&f.ingressTLS, "ingresstls", "", "no effect without Kubernetes")
 	unsupported(flags, "there is no Kubernetes to make a route in", "route-provider", "route-host", "route-path", "route-annotation", "route-tls", "gateway")
-	unsupported(flags, whyAbsent, "invocation-mode", "function-alias", "function-version")
+	unsupported(flags, whyAbsent, "function-alias", "function-version")
 }
 
 func (f *routeFlags) apply(e edits, s *resource.HTTPTriggerSpec) (err error) {
@@ -61,6 +65,10 @@ func (f *routeFlags) apply(e edits, s *resource.HTTPTriggerSpec) (err error) {
 	}
 	set(e, "keepprefix", &s.KeepPrefix, f.keepPrefix)
 	set(e, "host", &s.Host, f.host)
+	if set(e, "invocation-mode", &s.InvocationMode, f.mode); s.InvocationMode == "sync" {
+		s.InvocationMode = ""
+	}
+	f.delivery.apply(e, &s.Delivery)
 	if len(f.functions)+len(f.weights) > 0 {
 		if s.FunctionRef, err = f.functionRef(); err != nil {
 			return err

@@ -27,6 +27,7 @@ const defaultAPIAddr = "127.0.0.1:8081"
 func (a *app) upCommand() *cobra.Command {
 	cfg := server.Config{
 		MaxQueue: 1000, MaxHeaderBytes: 32 << 10, MaxBodyBytes: 256 << 20, MaxLogLine: 256 << 10,
+		MaxEventBytes: 16 << 20, MaxBacklog: 250_000, MaxChain: 64, HistoryBytes: 1 << 30,
 		Archives: fetch.Limits{Packed: 256 << 20, Unpacked: 1 << 30, Files: 100_000},
 	}
 	var sync string
@@ -57,6 +58,13 @@ token is KAON_TOKEN, or else generated once and kept in the data folder.`,
 	flags.Var((*positive)(&cfg.MaxInstances), "max-instances", "most instances of all functions and pools together (default: one for each 128 MiB of memory)")
 	flags.Var((*size)(&cfg.MaxStorage), "max-storage", "most that the embedded bus stores (default: half of the free disk)")
 	flags.Var((*positive)(&cfg.MaxQueue), "max-queue", "most calls that wait for one function; more get 429")
+	flags.Var((*positive)(&cfg.MaxBacklog), "max-backlog", "most stored events that wait for one function; then its triggers stop reading, and asynchronous calls get 429")
+	flags.Var((*size)(&cfg.MaxEventBytes), "max-event-size", "most for a stored event's data")
+	flags.Var((*positive)(&cfg.MaxChain), "max-chain", "most functions in one chain of events, which is then taken for a loop")
+	flags.DurationVar(&cfg.DuplicateWindow, "duplicate-window", 2*time.Minute, "how long a trigger drops events with a source and id that it has had")
+	flags.DurationVar(&cfg.History, "history", 24*time.Hour, "how long topics keep what their triggers have had, and outcomes are kept")
+	flags.Var((*size)(&cfg.HistoryBytes), "max-history-size", "most that all topics keep of what their triggers have had")
+	flags.StringVar(&cfg.KafkaBrokers, "kafka-brokers", "", "HOST:PORT,... for the Kafka triggers that name no brokers")
 	flags.Var((*size)(&cfg.MaxHeaderBytes), "max-header-size", "most for a request's line and headers; 4KiB to 48KiB")
 	flags.Var((*size)(&cfg.MaxBodyBytes), "max-body-size", "most for a request's body")
 	flags.Var((*size)(&cfg.Archives.Packed), "max-archive-size", "most for an archive")

@@ -103,6 +103,12 @@ func (f *Folder) plan(ctx context.Context, c *client.Client, o object) (_ resour
 	if owner := live.GetAnnotations(); owner[annotationUID] != f.config.UID && owner[resource.AnnotationBuiltIn] == "" {
 		return nil, "", fmt.Errorf("%s %q already exists and is not from this spec folder; delete it, or rename one of them", obj.ResourceKind().Singular(), obj.GetName())
 	}
+	if t, ok := obj.(resource.Trigger); ok {
+		if paused, _ := o.doc.find("spec", "paused"); paused == nil { // an edit elsewhere must not undo "kaon mqt pause"
+			was := live.(resource.Trigger).Delivery()
+			t.Delivery().Paused, t.Delivery().Draining = was.Paused, was.Draining
+		}
+	}
 	spec := func(obj resource.Object) any { return reflect.ValueOf(obj).Elem().FieldByName("Spec").Interface() }
 	if equality.Semantic.DeepEqual(spec(live), spec(obj)) && maps.Equal(live.GetLabels(), obj.GetLabels()) && maps.Equal(live.GetAnnotations(), annotations) {
 		return nil, "", nil

@@ -133,6 +133,10 @@ func (f *Folder) add(doc document, namespace string) error {
 			return nil
 		}
 		into = resource.Kinds()[known].New()
+		if values, ok := into.(resource.Values); ok {
+			f.warn(doc.at("kind"), "a %s in a spec folder is skipped, as in Fission; make it with \"kaon %[1]s create\"", values.ResourceKind().Singular())
+			return nil
+		}
 	}
 	warnings, err := doc.decode(into)
 	if f.Warnings = append(f.Warnings, warnings...); err != nil {
@@ -227,8 +231,8 @@ func (f *Folder) checkReferences(o object) error {
 	switch obj := o.Object.(type) {
 	case *resource.Function:
 		return need(resource.KindPackage, obj.PackageKey().Name, "spec", "package")
-	case *resource.HTTPTrigger:
-		for _, name := range obj.Spec.FunctionRef.Names() {
+	case resource.Trigger:
+		for _, name := range obj.Target().Names() {
 			if err := need(resource.KindFunction, name, "spec", "functionref"); err != nil {
 				return err
 			}
