@@ -70,9 +70,7 @@ type intake struct {
 func (in intake) Ready() { in.judge(subscribed) }
 
 func (in intake) Room(ctx context.Context) error {
-	for in.Queue.Room(in.origin, in.queue.Spec.FunctionRef.Name, 0) != nil && bus.Pause(ctx, 50*time.Millisecond) {
-	}
-	return ctx.Err()
+	return in.Queue.AwaitRoom(ctx, in.origin, in.queue.Spec.FunctionRef.Name)
 }
 
 func (in intake) Take(ctx context.Context, messages []broker.Message) (taken int, err error) {

@@ -18,6 +18,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/bus/journal"
 	"github.com/kaon-faas/kaon/events"
@@ -63,10 +65,11 @@ type Course struct {
 // Queue runs for one term of the lease. It is safe for concurrent use.
 type Queue struct {
 	Config
-	bus     *bus.Bus
-	journal *journal.Journal
-	blobs   bus.Blobs
-	chores  chan struct{}
+	bus        *bus.Bus
+	journal    *journal.Journal
+	blobs      bus.Blobs
+	chores     chan struct{}
+	complaints rate.Sometimes
 
 	// mu guards what follows, and every entry, line and lane. Records are
 	// appended under it, so the journal has changes in the order that they were made.
@@ -155,7 +158,7 @@ func (q *Queue) Submit(ctx context.Context, s *Submission) (Receipt, error) {
 	for wait := 5 * time.Millisecond; ; wait = min(2*wait, 200*time.Millisecond) {
 		var err error
 		if r == nil && len(s.Event.Data) > maxInline { // so as not to store a blob that must then wait
-			err = q.Room(s.Origin, s.Function, int64(len(s.Event.Data)))
+			err = q.roomFor(s.Origin, s.Function, int64(len(s.Event.Data)))
 		}
 		if r == nil && err == nil {
 			if r, err = prepare(ctx, q.blobs, s); err != nil {
@@ -173,10 +176,29 @@ func (q *Queue) Submit(ctx context.Context, s *Submission) (Receipt, error) {
 		}
 		if !errors.Is(err, ErrQueueFull) && !errors.Is(err, bus.ErrFull) {
 			return Receipt{}, err
-		} else if !bus.Pause(ctx, wait) {
+		} else if q.noteFull(s.Origin, err); !bus.Pause(ctx, wait) {
 			return Receipt{}, ctx.Err()
 		}
 	}
+}
+
+// AwaitRoom blocks until a small event would be taken.
+func (q *Queue) AwaitRoom(ctx context.Context, origin Origin, function string) error {
+	for ctx.Err() == nil {
+		err := q.roomFor(origin, function, 0)
+		if err == nil {
+			break
+		}
+		q.noteFull(origin, err)
+		bus.Pause(ctx, 50*time.Millisecond)
+	}
+	return ctx.Err()
+}
+
+func (q *Queue) noteFull(origin Origin, why error) {
+	q.complaints.Do(func() {
+		q.Log.Warn("a trigger has stopped reading until there is room", "trigger", origin.Namespace+"/"+origin.Name, "error", why)
+	})
 }
 
 // offer takes an event if there is room.
@@ -253,8 +275,8 @@ func (q *Queue) charge(e *entry, sign int) {
 	}
 }
 
-// Room reports why an event of that size would be refused now.
-func (q *Queue) Room(origin Origin, function string, size int64) error {
+// roomFor reports why an event of that size would be refused now.
+func (q *Queue) roomFor(origin Origin, function string, size int64) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.room(origin, function, size)

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/bus/journal"
 )
@@ -16,7 +18,7 @@ import (
 // What was running is queued again, with no attempt counted.
 func Open(ctx context.Context, b *bus.Bus, cfg Config) (_ *Queue, err error) {
 	q := &Queue{
-		Config: cfg, bus: b, blobs: b.Blobs(blobBucket), chores: make(chan struct{}, 1),
+		Config: cfg, bus: b, blobs: b.Blobs(blobBucket), chores: make(chan struct{}, 1), complaints: rate.Sometimes{Interval: time.Minute},
 		entries: map[ID]*entry{}, lines: map[lineKey]*line{}, lanes: map[Lane]*lane{}, shares: map[Origin]*usage{}, tails: map[uint64]*entry{},
 		seen: map[ID]int64{}, marks: map[string]Mark{}, blobOf: map[ID]bus.Blob{}, freed: map[string]bool{}, watchers: map[ID]chan struct{}{},
 	}

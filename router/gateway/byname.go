@@ -30,6 +30,8 @@ func (g *Gateway) serveByName(r *request) {
 		r.text(http.StatusNotFound, "404 page not found: under /_kaon/NAMESPACE/ there are functions/NAME, topics/NAME and invocations/ID")
 	case !g.Tokens.Opens(token, namespace):
 		r.text(http.StatusForbidden, "this token does not open that namespace")
+	case collection == "topics" && r.method == http.MethodGet && !g.Tokens.IsAdmin(token):
+		r.text(http.StatusForbidden, "a function's token may publish and call, but not subscribe; give the function a trigger on the topic")
 	case collection == "topics":
 		g.serveTopic(r, topics.Name{Namespace: namespace, Topic: name})
 	case collection == "invocations":

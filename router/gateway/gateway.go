@@ -88,6 +88,7 @@ func (g *Gateway) Run(ctx context.Context, tcp net.Listener) error {
 		NoDefaultContentType:         true,
 		NoDefaultServerHeader:        true,
 		NoDefaultDate:                true,
+		MaxIdleWorkerDuration:        time.Second,
 		CloseOnShutdown:              true,
 		SecureErrorLogMessage:        true,
 	}

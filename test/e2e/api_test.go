@@ -6,7 +6,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,19 +35,33 @@ func TestTheOpenAPIDocumentDescribesTheServer(t *testing.T) {
 		"functions":    `{"metadata": {"name": "x"}, "spec": {"environment": {"name": "x"}, "package": {"packageref": {"name": "x"}}}}`,
 		"httptriggers": `{"metadata": {"name": "x"}, "spec": {"relativeurl": "/x", "methods": ["GET"], "functionref": {"name": "x"}}}`,
 		"archives":     "content",
+
+		"timetriggers":         `{"metadata": {"name": "x"}, "spec": {"cron": "@yearly", "functionref": {"name": "x"}, "retryFor": "1h"}}`,
+		"messagequeuetriggers": `{"metadata": {"name": "x"}, "spec": {"topic": "x", "functionref": {"name": "x"}, "maxRetries": 0}}`,
+		"secrets":              `{"metadata": {"name": "x"}, "stringData": {"k": "v"}}`,
+		"configmaps":           `{"metadata": {"name": "x"}, "data": {"k": "v"}}`,
+		"replay":               `{"from": "start"}`,
+		"dead-letters":         `{"all": true}`,
 	}
+	k.sink("f", echo)
+	k.publish("x", "text", "extension", "1")
+	dead := k.outcome(k.call("POST", "/f", "reject", "Prefer", "respond-async"), "1m")
+	kept := k.outcome(k.call("POST", "/f", "\xff", "Prefer", "respond-async"), "1m")
+	var described any
+	check(t, json.Unmarshal([]byte(k.rest("GET", "/v1/namespaces/default/invocations/"+dead.ID, "", token).body), &described))
+	check(t, doc.Paths.Find("/v1/namespaces/{namespace}/invocations/{id}").Get.Responses.Status(200).Value.Content.Get("application/json").Schema.Value.VisitJSON(described))
 	called := 0
 	for _, method := range []string{"POST", "PUT", "GET", "DELETE"} {
-		for template, item := range doc.Paths.Map() {
-			op := item.GetOperation(method)
+		for _, template := range slices.Sorted(maps.Keys(doc.Paths.Map())) { // so an object is made before it is acted on
+			op := doc.Paths.Value(template).GetOperation(method)
 			if op == nil {
 				continue
 			}
 			called++
-			path, body := strings.NewReplacer("{namespace}", "default", "{name}", "x", "{sha256}", sum("content")).Replace(template), ""
-			for word, text := range bodies {
-				if strings.Contains(path, word) && op.RequestBody != nil {
-					body = text
+			path, body := strings.NewReplacer("{namespace}", "default", "{name}", "x", "{topic}", "x", "{id}", kept.ID, "{sha256}", sum("content")).Replace(template), ""
+			for word := range strings.SplitSeq(path, "/") {
+				if bodies[word] != "" && op.RequestBody != nil {
+					body = bodies[word]
 				}
 			}
 			if needsToken := op.Security == nil; needsToken != (k.rest(method, path, body, "wrong").status == 401) {

@@ -86,13 +86,14 @@ func (k *kaon) restart() {
 func (k *kaon) watchFootprints() {
 	main := k.main
 	k.awaitQueued(0)
+	must(k.backlog("")) // which waits for the stored events to have been read
 	k.http.CloseIdleConnections()
 	k.footprints[k.main], k.footprints[k.front] = k.main.footprint(), k.front.footprint()
 	k.t.Cleanup(func() {
 		if k.t.Failed() || !main.running() {
 			return
 		}
-		check(k.t, errors.Join(deleteAll[*resource.Function](k), deleteAll[*resource.Environment](k)))
+		check(k.t, errors.Join(deleteAll[*resource.TimeTrigger](k), deleteAll[*resource.MessageQueueTrigger](k), deleteAll[*resource.Function](k), deleteAll[*resource.Environment](k)))
 		for p, before := range k.footprints {
 			if p.running() {
 				eventually(k.t, func() error { k.http.CloseIdleConnections(); return p.leftovers(before) })

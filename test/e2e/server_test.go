@@ -26,6 +26,9 @@ func TestQuickstartNeedsOnlyAShellAndNoConfiguration(t *testing.T) {
 	k := &kaon{t: t, front: p, http: newClient()}
 	k.get(regexp.MustCompile(`curl ` + p.gateway + `(\S+)`).FindStringSubmatch(p.log())[1]).is(t, 200, "Hello from Kaon")
 	p.awaitLog("[quickstart] answering event")
+	k.call("POST", regexp.MustCompile(`curl -X POST ` + p.gateway + `(\S+)`).FindStringSubmatch(p.log())[1], "").is(t, 202)
+	p.awaitLog("was answered: done on attempt 2")
+	contains(t, p.log(), "[flaky] attempt 1 at event", "will be retried")
 
 	run(t, variables, "fn", "create", "--code", "../../examples/greet.py", "--url", "/greet").failsWith(t, "Python functions cannot run", "install Python 3.9")
 	contains(t, run(t, variables, "env", "create", "--name", "js", "--image", "fission/node-env").stderr, "install Node.js 20")
@@ -66,6 +69,10 @@ func TestUpFollowsEdits(t *testing.T) {
 	k.get("/quickstart").is(t, 200, "Goodbye")
 	edit("specs/hello.yaml", "[FETCH]", "[POST]")
 	eventually(t, func() error { return unless(k.get("/quickstart").status == 405, "the edit is not live") })
+	k.do("mqt pause --name listener")
+	edit("specs/retry.yaml", "topic: answers", "topic: others")
+	follower.awaitLog("1 messagequeuetrigger updated")
+	contains(t, k.do("mqt get --name listener -o yaml"), "paused: true", "topic: others")
 	follower.stop()
 }
 
@@ -204,14 +211,6 @@ func TestAReadOnlyDataFolderIsRefused(t *testing.T) {
 	}
 	out, _ := cmd.CombinedOutput()
 	outcome{stderr: string(out), code: cmd.ProcessState.ExitCode()}.failsWith(t, "not writable (permission denied)")
-}
-
-func startNATS(t *testing.T, dir string, port int) *server.Server {
-	s := must(server.NewServer(&server.Options{Host: "127.0.0.1", Port: port, JetStream: true, StoreDir: dir, Authorization: token, NoSigs: true}))
-	s.Start()
-	t.Cleanup(s.Shutdown)
-	equal(t, "NATS is ready", s.ReadyForConnections(patience), true)
-	return s
 }
 
 func TestServersOnAnOutsideBusHandOverAndTakeOver(t *testing.T) {

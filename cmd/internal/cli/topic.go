@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
@@ -77,7 +79,7 @@ func (a *app) publishCommand() *cobra.Command {
 	topicFlag(cmd, &f.topic)
 	flags.StringVar(&f.data, "data", "", "the event's data")
 	flags.StringVar(&f.file, "data-file", "", "a file with the event's data, or - for standard input")
-	flags.StringVar(&f.DataContentType, "content-type", "application/json", "the data's content type; application/cloudevents+json makes it a whole event")
+	flags.StringVar(&f.DataContentType, "content-type", "", "the data's content type; application/cloudevents+json makes it a whole event (default: JSON if it is, else text or bytes)")
 	flags.StringVar(&f.ID, "id", "", "the event's id, by which duplicates are dropped (default: a new one)")
 	flags.StringVar(&f.Type, "type", "", "the event's type (default "+events.TypeMessageReceived+")")
 	flags.StringVar(&f.Source, "source", "", "the event's source (default: the topic)")
@@ -105,6 +107,15 @@ func (f *publishFlags) complete() error {
 		f.Data, err = io.ReadAll(os.Stdin)
 	default:
 		f.Data, err = os.ReadFile(f.file)
+	}
+	switch {
+	case f.DataContentType != "":
+	case json.Valid(f.Data):
+		f.DataContentType = "application/json"
+	case utf8.Valid(f.Data):
+		f.DataContentType = "text/plain; charset=utf-8"
+	default:
+		f.DataContentType = "application/octet-stream"
 	}
 	return err
 }
