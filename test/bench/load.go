@@ -27,12 +27,12 @@ func dial(addr string) (*caller, error) {
 	return &caller{Conn: conn, reader: bufio.NewReader(conn)}, conn.SetDeadline(time.Now().Add(5 * time.Minute))
 }
 
-func post(target string) []byte {
-	return []byte("POST " + target + " HTTP/1.1\r\nHost: bench\r\nContent-Type: application/octet-stream\r\nContent-Length: 1024\r\n\r\n" + strings.Repeat("x", 1024))
+func (p path) post() []byte {
+	return []byte("POST " + p.target + " HTTP/1.1\r\nHost: bench\r\n" + p.header + "Content-Type: application/octet-stream\r\nContent-Length: 1024\r\n\r\n" + strings.Repeat("x", 1024))
 }
 
-// call fails on any answer but the function's.
-func (c *caller) call(request []byte) (time.Duration, error) {
+// call fails on any answer but one with that status, which if it is 200 must be the function's.
+func (c *caller) call(request []byte, status int) (time.Duration, error) {
 	began := time.Now()
 	if _, err := c.Write(request); err != nil {
 		return 0, err
@@ -40,20 +40,21 @@ func (c *caller) call(request []byte) (time.Duration, error) {
 	if err := c.response.Read(c.reader); err != nil {
 		return 0, err
 	}
-	if c.response.StatusCode() != fasthttp.StatusOK || string(c.response.Body()) != "ok" {
+	if c.response.StatusCode() != status || status == fasthttp.StatusOK && string(c.response.Body()) != "ok" {
 		return 0, fmt.Errorf("answered %d %s", c.response.StatusCode(), c.response.Body())
 	}
 	return time.Since(began), nil
 }
 
 type result struct {
-	rate float64
-	p50  time.Duration
+	calls int
+	rate  float64
+	p50   time.Duration
 }
 
 // load keeps one call in flight on each connection, for a time.
-func load(p path, connections int, d time.Duration) (result, error) {
-	request, began := post(p.target), time.Now()
+func load(p path, status, connections int, d time.Duration) (result, error) {
+	request, began := p.post(), time.Now()
 	took := make([][]time.Duration, connections)
 	var g errgroup.Group
 	for i := range connections {
@@ -64,7 +65,7 @@ func load(p path, connections int, d time.Duration) (result, error) {
 			}
 			defer c.Close()
 			for len(took[i]) == 0 || time.Since(began) < d {
-				latency, err := c.call(request)
+				latency, err := c.call(request, status)
 				if err != nil {
 					return err
 				}
@@ -78,5 +79,5 @@ func load(p path, connections int, d time.Duration) (result, error) {
 	}
 	elapsed, all := time.Since(began), slices.Concat(took...)
 	slices.Sort(all)
-	return result{rate: float64(len(all)) / elapsed.Seconds(), p50: all[len(all)/2]}, nil
+	return result{calls: len(all), rate: float64(len(all)) / elapsed.Seconds(), p50: all[len(all)/2]}, nil
 }

@@ -26,6 +26,7 @@ import (
 
 var sources = map[string]string{
 	"noop.js":  `module.exports = async () => ({ status: 200, body: "ok" });`,
+	"count.js": `let n = 0; module.exports = async ({request}) => ({ status: 200, body: request.method === "GET" ? String(n) : (n++, "ok") });`,
 	"noop.py":  "def main():\n    return 'ok'\n",
 	"flask.py": "from flask import request\ndef main():\n    return 'ok' if request.method else ''\n",
 }
@@ -133,35 +134,43 @@ func (r *rig) deploy(name, file string, flags ...string) error {
 	return r.kaon(append([]string{"fn", "create", "--name", name, "--code", filepath.Join(r.dir, file), "--url", "/" + name, "--method", "POST"}, flags...)...)
 }
 
-// paths runs the same function in the same runtime alone, behind the proxy, and in Kaon.
-func (r *rig) paths() ([]path, error) {
-	set, err := runtimes.Unpack(filepath.Join(r.dir, "runtimes"), runtimes.Config{Node: "node", Log: slog.Default()})
+// serveFunction runs a function in Kaon's Node.js runtime, with no Kaon, and returns its address.
+func (r *rig) serveFunction(file string) (string, error) {
+	set, err := runtimes.Unpack(filepath.Join(r.dir, "runtimes-"+file), runtimes.Config{Node: "node", Log: slog.Default()})
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	node, err := set.Command(r.ctx, &resource.Runtime{Image: "fission/node-env"})
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	node.Env = append(node.Env, "KAON_LISTEN_FD=3")
 	alone, err := r.serve(node)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	body, _ := json.Marshal(map[string]string{"filepath": filepath.Join(r.dir, "noop.js")}) // strings always marshal
+	body, _ := json.Marshal(map[string]string{"filepath": filepath.Join(r.dir, file)}) // strings always marshal
 	response, err := http.Post("http://"+alone+"/v2/specialize", "application/json", bytes.NewReader(body))
+	if err != nil {
+		return "", err
+	}
+	return alone, response.Body.Close()
+}
+
+// paths runs the same function in the same runtime alone, behind the proxy, and in Kaon.
+func (r *rig) paths() ([]path, error) {
+	alone, err := r.serveFunction("noop.js")
 	if err != nil {
 		return nil, err
 	}
-	defer response.Body.Close()
 	proxy, err := r.serve(exec.Command(os.Args[0], "-proxy-to", alone))
 	tuned, tunedErr := r.serve(exec.Command(os.Args[0], "-proxy-to", alone, "-pool-buffers"))
 	return []path{
-		{"The function alone", alone, "/"},
-		{"Bare net/http reverse proxy", proxy, "/"},
-		{"The same, tuned with a buffer pool", tuned, "/"},
-		{"Kaon, one instance (requestsPerPod 64)", r.gateway, "/shared"},
-		{"Kaon, defaults (requestsPerPod 1)", r.gateway, "/default"},
+		{"The function alone", alone, "/", ""},
+		{"Bare net/http reverse proxy", proxy, "/", ""},
+		{"The same, tuned with a buffer pool", tuned, "/", ""},
+		{"Kaon, one instance (requestsPerPod 64)", r.gateway, "/shared", ""},
+		{"Kaon, defaults (requestsPerPod 1)", r.gateway, "/default", ""},
 	}, errors.Join(err, tunedErr, r.deploy("shared", "noop.js", "--requestsperpod", "64"), r.deploy("default", "noop.js"))
 }
 
@@ -211,7 +220,7 @@ func (r *rig) coldStart(env, name, file string) (time.Duration, error) {
 		return 0, err
 	}
 	defer c.Close()
-	cold, coldErr := c.call(post("/" + name))
-	warm, warmErr := c.call(post("/" + name))
+	cold, coldErr := c.call(path{target: "/" + name}.post(), http.StatusOK)
+	warm, warmErr := c.call(path{target: "/" + name}.post(), http.StatusOK)
 	return cold - warm, errors.Join(coldErr, warmErr, r.kaon("fn", "delete", "--name", name))
 }
