@@ -20,7 +20,9 @@ const (
 	// maxGroupBytes bounds the messages of several publishers that are written together.
 	maxGroupBytes = 4 << 20
 	// minAtomic is where an atomic batch, which has a set-up of its own, gets cheaper than an fsync for each message.
-	minAtomic = 4
+	minAtomic = 12
+	// maxLinger bounds how long a write is put off for more publishers.
+	maxLinger = 10 * time.Millisecond
 	// headerRoom is the most that a message's headers can take.
 	headerRoom = 48 << 10
 	// maxPublish is how long a publish is tried, which outlasts a bus's election.
@@ -32,6 +34,9 @@ type publisher struct {
 	mu      sync.Mutex
 	waiting []*parcel
 	writing bool
+	// gathered is closed once the expected number wait.
+	gathered chan struct{}
+	expected int
 	// used is an estimate of the bytes stored, last made exact at measured.
 	used     int64
 	measured time.Time
@@ -92,6 +97,9 @@ func (t *Topics) publish(ctx context.Context, name Name, batch []events.Event, l
 		if t.waiting = append(t.waiting, p); !t.writing {
 			t.writing = true
 			go t.flush()
+		} else if t.gathered != nil && len(t.waiting) >= t.expected {
+			close(t.gathered)
+			t.gathered = nil
 		}
 		t.mu.Unlock()
 		<-p.done // the messages must not change hands while they are being written
@@ -148,7 +156,24 @@ func (t *Topics) flush() {
 			return
 		}
 		t.mu.Unlock()
-		t.write(group, messages)
+		began := time.Now()
+		if t.write(group, messages); len(group) >= minAtomic/2 {
+			t.linger(len(group), min(time.Since(began), maxLinger))
+		}
+	}
+}
+
+// linger gives publishers who have just been answered a moment to come back.
+// Otherwise they and those who now wait would stay two groups that take turns,
+// each paying for a write. A publisher who is alone never waits.
+func (t *Topics) linger(answered int, most time.Duration) {
+	t.mu.Lock()
+	gathered := make(chan struct{})
+	t.expected, t.gathered = len(t.waiting)+answered, gathered
+	t.mu.Unlock()
+	select {
+	case <-gathered:
+	case <-time.After(most):
 	}
 }
 
