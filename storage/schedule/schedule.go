@@ -105,6 +105,9 @@ func (s *Schedule) Next(t time.Time) time.Time {
 	namesHours := s.calendar.Hour&allHours != allHours
 	for within := t; ; {
 		start, end := within.ZoneBounds()
+		for !end.IsZero() && !end.After(within) { // where a zone follows a rule, Go ends a leap year a day early
+			end = end.Add(24 * time.Hour)
+		}
 		offset := offsetAt(within)
 		var jump time.Duration // of the clocks, at start
 		if namesHours && !start.IsZero() {

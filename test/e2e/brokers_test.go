@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue"
 	"github.com/nats-io/nats-server/v2/server"
@@ -41,6 +42,7 @@ func startNATS(t *testing.T, dir string, port int) *server.Server {
 
 func TestAnOutsideJetStream(t *testing.T) {
 	k, dir := start(t), t.TempDir()
+	const ackWait = 200 * time.Millisecond
 	s := startNATS(t, dir, -1)
 	port := s.Addr().(*net.TCPAddr).Port
 	js, closeConn := connect(t, s.ClientURL())
@@ -48,9 +50,14 @@ func TestAnOutsideJetStream(t *testing.T) {
 	output := must(js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "output", Subjects: []string{"out", "bad"}}))
 	must(js.Publish(t.Context(), "in.a", []byte("consumed")))
 	must(js.Publish(t.Context(), "in.a", []byte("waiting")))
-	check(t, must(must(input.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "keda"})).Next()).DoubleAck(t.Context()))
+	check(t, must(must(input.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "keda", AckWait: ackWait})).Next()).DoubleAck(t.Context()))
 
-	f := k.sink("f", echo)
+	f := k.sink("f", func(d *delivery) {
+		if d.body == "waiting" {
+			time.Sleep(10 * ackWait)
+		}
+		echo(d)
+	})
 	k.do("secret create nats --from-literal token=wrong")
 	o := k.try(strings.Fields("mqt create --name t --function f --topic in.> --resptopic out --errortopic bad --maxretries 0 -c text/plain --secret nats --metadata consumer=keda --metadata natsServer=" + s.ClientURL())...)
 	contains(t, o.stderr, "Authorization Violation")

@@ -89,7 +89,7 @@ func TestMistakesHaveAFileAndALine(t *testing.T) {
 		{"packageref: {name: p}", "packageref: {name: q}", "a.yaml:21: function \"f\" refers to package \"q\""},
 		{"archive://code", "archive://other", "a.yaml:6: package \"p\" needs the archive \"other\""},
 		{"*.sh", "*.py", "a.yaml:12: no file matches \"*.py\""},
-		{"kind: Function", "kind: Secret", "a.yaml:14: Kaon does not have the kind \"Secret\""},
+		{"kind: Function", "kind: Secret", "a.yaml:14: a secret in a spec folder is skipped"},
 		{"kind: Function\nmetadata:\n  name: f", "kind: Package\nmetadata:\n  name: p", "a.yaml:14: package \"p\" is already defined at a.yaml:4"},
 		{"uid: u", "uid: u\nname:\n\tx", "a.yaml:4: malformed YAML: found character that cannot start any token; indent with spaces"},
 		{"uid: u", "", "a.yaml:1: a spec folder needs exactly one DeploymentConfig"},

@@ -1,0 +1,87 @@
+package topics_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/kaon-faas/kaon/bus/bustest"
+	"github.com/kaon-faas/kaon/bus/topics"
+	"github.com/kaon-faas/kaon/events"
+)
+
+func open(t *testing.T) *topics.Topics {
+	all, err := topics.Open(t.Context(), bustest.Start(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return all
+}
+
+func name(topic string) topics.Name { return topics.Name{Namespace: "ns", Topic: topic} }
+
+func publish(t *testing.T, all *topics.Topics, topic string, ids ...string) uint64 {
+	var batch []events.Event
+	for _, id := range ids {
+		batch = append(batch, events.Event{ID: id, Source: "/s", Type: "t"})
+	}
+	cursor, err := all.Publish(t.Context(), name(topic), batch)
+	if err != nil {
+		t.Error(err)
+	}
+	return cursor
+}
+
+func TestPublishersWhoShareAWriteGetTheirOwnCursors(t *testing.T) {
+	all := open(t)
+	var cursors sync.Map
+	var publishers sync.WaitGroup
+	for p := range 40 {
+		publishers.Go(func() {
+			for n := range 10 {
+				id := fmt.Sprint(p, "-", n)
+				cursors.Store(id, publish(t, all, "in", []string{id, "second", "third"}[:1+p%10/9*2]...))
+			}
+		})
+	}
+	publishers.Wait()
+	read := 0
+	err := all.Read(t.Context(), name("in"), 0, 1e6, func(m *topics.Message) error {
+		if cursor, first := cursors.Load(m.Events[0].ID); first && cursor != m.Cursor {
+			t.Errorf("event %s is at %d, not %d", m.Events[0].ID, m.Cursor, cursor)
+		}
+		read++
+		return nil
+	})
+	if read != 480 || err != nil {
+		t.Errorf("read %d events, error %v", read, err)
+	}
+}
+
+func TestTrimStopsAtEachTopicsSlowestTrigger(t *testing.T) {
+	all := open(t)
+	holds := map[topics.Name]uint64{name("stopped"): 0, name("empty"): 0}
+	for _, id := range []string{"a", "b", "c"} {
+		for _, topic := range []string{"stopped", "slow", "done", "free"} {
+			if cursor := publish(t, all, topic, id); topic == "done" || topic == "slow" && id == "a" {
+				holds[name(topic)] = cursor
+			}
+		}
+	}
+	trimmer := topics.Trimmer{Topics: all, MaxAge: time.Nanosecond, MaxBytes: 1 << 30, Holds: func(context.Context) (map[topics.Name]uint64, error) { return holds, nil }}
+	for _, want := range []map[string][]string{{"stopped": {"a", "b", "c"}, "slow": {"b", "c"}, "done": nil, "free": nil}, {"stopped": nil, "slow": {"b", "c"}}} {
+		if err := trimmer.Trim(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		for topic, want := range want {
+			last, err := all.Last(t.Context(), name(topic), 10)
+			if !slices.EqualFunc(last, want, func(e events.Event, id string) bool { return e.ID == id }) || err != nil {
+				t.Errorf("%s has %v, not %v; error %v", topic, last, want, err)
+			}
+		}
+		delete(holds, name("stopped"))
+	}
+}
