@@ -39,7 +39,7 @@ func StopWatch(watch jetstream.KeyWatcher) {
 }
 
 // ErrFull means that there is no room for another event. Nothing was stored.
-var ErrFull = errors.New("storage is full; let the backlog drain, purge dead letters, or raise --max-storage")
+var ErrFull = errors.New("storage is full; resume paused triggers, let the backlog drain, purge dead letters, or raise --max-storage")
 
 // IsFull reports whether JetStream refused a write for want of room.
 func IsFull(err error) bool {

@@ -153,10 +153,19 @@ func (e *Event) Validate() error {
 	if strings.ContainsFunc(e.DataContentType, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }) {
 		return invalid("datacontenttype", "must not contain control characters")
 	}
-	if _, err := types.ParseTime(e.Time); e.Time != "" && err != nil {
+	if _, err := types.ParseTime(e.Time); e.Time != "" && err != nil && !isRareTime(e.Time) {
 		return invalid("time", "must be an RFC 3339 timestamp, such as %s, not %q", time.RFC3339[:19]+"Z", e.Time)
 	}
 	return nil
+}
+
+// isRareTime takes what RFC 3339 allows and Go does not: lower case, and a leap second.
+func isRareTime(text string) bool {
+	if len(text) > 19 && text[17:19] == "60" {
+		text = text[:17] + "59" + text[19:]
+	}
+	_, err := types.ParseTime(strings.ToUpper(text))
+	return err == nil
 }
 
 func invalid(attribute, format string, args ...any) error {

@@ -53,7 +53,7 @@ func (e Event) MarshalJSON() ([]byte, error) {
 // keeps its bytes, white space included.
 func (e *Event) UnmarshalJSON(text []byte) error {
 	var members map[string]json.RawMessage
-	if err := json.Unmarshal(text, &members); err != nil {
+	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &members); err != nil {
 		return fmt.Errorf("a structured CloudEvent must be a JSON object: %w", err)
 	}
 	maps.DeleteFunc(members, func(_ string, raw json.RawMessage) bool { return string(raw) == "null" })

@@ -40,7 +40,7 @@ func (r *runner) prepareQueue(t *resource.MessageQueueTrigger, old *runner) func
 	} else if s.Secret != "" && secret == nil {
 		return refuse("SecretMissing", "there is no secret %q; create it with \"kaon secret create\"", s.Secret)
 	}
-	c := &connection{queueType: s.Broker(), config: broker.Config{UID: r.origin.UID, Topic: s.Topic, FromStart: s.From == "start", Poll: time.Second, Settings: broker.Settings{}}}
+	c := &connection{queueType: s.Broker(), config: broker.Config{UID: r.origin.UID, Topic: s.Topic, Created: r.created(), FromStart: s.From == "start", Poll: time.Second, Settings: broker.Settings{}}}
 	if s.PollingInterval != nil && *s.PollingInterval > 0 {
 		c.config.Poll = time.Duration(*s.PollingInterval) * time.Second
 	}
@@ -115,6 +115,9 @@ func (in intake) convert(m *broker.Message) []*backlog.Submission {
 	}
 	submissions := in.submissions(in.queue, in.header, m.Binding.Others(m.Message), batch, flaw, in.queue.Spec.Filter)
 	for _, s := range submissions {
+		if s.Event.ID == m.ID { // a topic that is made again uses its positions again
+			s.Salt = plain.Time
+		}
 		if s.Event.Extensions[events.PartitionKey] == "" && m.Partition != "" {
 			s.Order = cmp.Or(m.Key, "\x00"+m.Partition)
 		}

@@ -199,7 +199,7 @@ func (s *Set) Unread(ctx context.Context, namespace string) (map[string]uint64, 
 
 // trim keeps the topics' history within its bounds, but never trims what a trigger has yet to take.
 func (s *Set) trim(ctx context.Context) {
-	trimmer := topics.Trimmer{Topics: s.Topics, MaxAge: s.History, MaxBytes: s.HistoryBytes, Holds: func(ctx context.Context) (map[topics.Name]uint64, error) {
+	trimmer := topics.Trimmer{Topics: s.Topics, MaxAge: s.History, MaxBytes: s.HistoryBytes, Log: s.Log, Holds: func(ctx context.Context) (map[topics.Name]uint64, error) {
 		holds := map[topics.Name]uint64{}
 		for _, stretch := range stretchesOf(s.Queue.Marks("")) {
 			if cursor, held := holds[stretch.name()]; !held || stretch.cursor < cursor {

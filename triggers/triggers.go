@@ -109,6 +109,9 @@ func Steer(cache *storage.Cache, origin backlog.Origin, function string) backlog
 			course.Function = ref.Name
 		}
 		course.Held = t.Delivery().Paused && !t.Delivery().Draining
+		if most := t.Delivery().BackoffMax; most != nil {
+			course.MaxWait = most.Duration
+		}
 	}
 	course.Gone = cache.Get(resource.KindFunction, resource.Key{Namespace: origin.Namespace, Name: course.Function}) == nil
 	course.Held = course.Held && !course.Gone
@@ -336,11 +339,15 @@ func (r *runner) began() (at time.Time, justNow bool) {
 	case <-r.started:
 		return time.Now(), true
 	default:
+		return r.created(), false
 	}
+}
+
+func (r *runner) created() time.Time {
 	if id, err := uuid.Parse(r.origin.UID); err == nil && id.Version() == 7 { // which is finer than the timestamp
-		return time.Unix(id.Time().UnixTime()), false
+		return time.Unix(id.Time().UnixTime())
 	}
-	return r.trigger.GetCreationTimestamp().Time, false
+	return r.trigger.GetCreationTimestamp().Time
 }
 
 // Close lets go of the brokers. It must follow Run, and the last Send.

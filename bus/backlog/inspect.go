@@ -74,6 +74,8 @@ func (q *Queue) describe(ctx context.Context, e *entry) (*Invocation, error) {
 	}
 	if e.state == Running && in.State != Succeeded && in.State != Dead {
 		in.State = Running
+	} else if e.state == Retrying && in.State == Retrying {
+		in.Due = timeOf(e.due)
 	}
 	return &in, nil
 }

@@ -57,7 +57,7 @@ func (q *Queue) Resteer() {
 	for _, l := range q.lines {
 		was := l.course
 		if q.steer(l); l.course != was {
-			hurry = hurry || l.course.Gone
+			hurry = hurry || l.course.Gone || l.course.MaxWait != was.MaxWait
 			q.staff(l.lane)
 		}
 	}
@@ -186,6 +186,9 @@ func (e *entry) early() bool {
 }
 
 func (q *Queue) schedule(e *entry) {
+	if most := e.line.course.MaxWait; most > 0 && e.state == Retrying {
+		e.due = min(e.due, time.Now().Add(most).UnixNano())
+	}
 	switch l := e.line; {
 	case e.early():
 		if heap.Push(&q.delayed, e); q.delayed[0] == e {

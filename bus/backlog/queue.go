@@ -60,6 +60,8 @@ type Course struct {
 	Held bool
 	// Gone means that there is no such function, so its events need not wait until they are due.
 	Gone bool
+	// MaxWait, if set, brings forward the retries that were put off for longer.
+	MaxWait time.Duration
 }
 
 // Queue runs for one term of the lease. It is safe for concurrent use.

@@ -76,6 +76,8 @@ func create(ctx context.Context, js jetstream.JetStream, share int64) (jetstream
 	cfg := jetstream.StreamConfig{
 		Name: streamName, Description: "Kaon's topics", Subjects: []string{Name{"*", ">"}.subject()},
 		MaxBytes: share, Discard: jetstream.DiscardNew, MaxConsumers: 100_000, AllowAtomicPublish: true,
+		// The stream would take one Nats-Msg-Id on two topics for a duplicate, so its window is the shortest allowed. Triggers have their own.
+		Duplicates: 100 * time.Millisecond,
 	}
 	if share > 0 {
 		return js.CreateStream(ctx, cfg)

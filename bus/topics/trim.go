@@ -3,6 +3,7 @@ package topics
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"strings"
 	"time"
 
@@ -22,9 +23,10 @@ type Trimmer struct {
 	MaxBytes int64
 	// Holds returns, for each topic that has triggers, the cursor of the slowest.
 	Holds func(context.Context) (map[Name]uint64, error)
+	Log   *slog.Logger
 
-	cut         uint64 // what is up to here and not held has gone
-	aged, swept time.Time
+	cut                 uint64 // what is up to here and not held has gone
+	aged, swept, warned time.Time
 }
 
 func (t *Topics) measure(ctx context.Context) (state jetstream.StreamState, bytes int64, _ error) {
@@ -41,6 +43,10 @@ func (t *Trimmer) Trim(ctx context.Context) error {
 	state, size, err := t.Topics.measure(ctx)
 	if err != nil {
 		return err
+	}
+	if size > t.Topics.maxBytes/5*4 && time.Since(t.warned) > time.Minute {
+		t.warned = time.Now()
+		t.Log.Warn(`the topics have nearly filled their share of --max-storage; "kaon invocation backlog" shows which triggers have yet to read them`)
 	}
 	cut := max(t.cut, max(state.FirstSeq, 1)-1)
 	due := false
@@ -70,7 +76,7 @@ func (t *Trimmer) Trim(ctx context.Context) error {
 		}
 		t.cut, t.swept = cut, time.Time{}
 	}
-	if size > int64(state.Bytes) && time.Since(t.swept) > time.Minute {
+	if size > int64(state.Bytes) && (time.Since(t.swept) > time.Minute || size > t.Topics.maxBytes/2) {
 		t.swept = time.Now()
 		return t.sweep(ctx)
 	}

@@ -82,12 +82,13 @@ func (b Binding) Others(m Message) (others []Field) {
 func (b Binding) Decode(m Message, plain events.Event) ([]events.Event, error) {
 	e := events.Event{Data: m.Body}
 	var claimed, some bool
+	var mode string // the message's own content type
 	var err error
 	for _, f := range m.Header {
 		name, is := b.attribute(f.Name)
 		switch some = some || is; {
 		case !is && strings.EqualFold(f.Name, "content-type"):
-			e.DataContentType = f.Value
+			e.DataContentType, mode = f.Value, f.Value
 		case is && b == Kafka && name != "specversion": // which does not percent-encode
 			e.SetAttribute(name, f.Value)
 		case is:
@@ -96,13 +97,13 @@ func (b Binding) Decode(m Message, plain events.Event) ([]events.Event, error) {
 		}
 	}
 
-	switch contentType := strings.ToLower(e.DataContentType); {
+	switch contentType := strings.ToLower(mode); {
 	case strings.HasPrefix(contentType, BatchType):
-		return decodeBatch(m.Body)
+		return decodeBatch(bytes.TrimPrefix(m.Body, []byte("\ufeff")))
 	case events.IsStructured(contentType), b == NATS && !some && contentType == "" && looksStructured(m.Body):
 		err = e.UnmarshalJSON(m.Body)
 	case strings.HasPrefix(contentType, "application/cloudevents"):
-		return nil, fmt.Errorf("the event format %q is not supported; use application/cloudevents+json", e.DataContentType)
+		return nil, fmt.Errorf("the event format %q is not supported; use application/cloudevents+json", mode)
 	case b != Answer && !claimed && e.Source != "":
 		return nil, errors.New(`CloudEvent attribute "specversion" is required`)
 	case b == Answer || !claimed:
@@ -169,9 +170,11 @@ func NotBefore(e *events.Event) (time.Time, error) {
 // Encode puts an event in binary mode.
 func (b Binding) Encode(e *events.Event) Message {
 	m := Message{Header: make([]Field, 0, 8+len(e.Extensions)), Body: e.Data}
+	// As a message's content type, this would make the data pass for the whole event.
+	nested := strings.HasPrefix(strings.ToLower(e.DataContentType), "application/cloudevents")
 	if b == Kafka {
 		for name, value := range e.Attributes() {
-			if name = "ce_" + name; name == "ce_datacontenttype" {
+			if name = "ce_" + name; name == "ce_datacontenttype" && !nested {
 				name = "content-type"
 			}
 			m.Header = append(m.Header, Field{name, value})
@@ -179,13 +182,15 @@ func (b Binding) Encode(e *events.Event) Message {
 		return m
 	}
 	for name, value := range e.Headers() {
-		if name == "content-type" {
+		if name == "content-type" && nested {
+			continue
+		} else if name == "content-type" {
 			name = "Content-Type"
 		}
 		m.Header = append(m.Header, Field{name, value})
 	}
 	// NATS's binding has this header where HTTP's has Content-Type, and clients differ in which they read.
-	if b == NATS && e.DataContentType != "" {
+	if b == NATS && e.DataContentType != "" || nested {
 		for name, value := range (&events.Event{Subject: e.DataContentType}).Headers() {
 			if name == "ce-subject" {
 				m.Header = append(m.Header, Field{"ce-datacontenttype", value})

@@ -28,26 +28,28 @@ func TestDecode(t *testing.T) {
 		Message
 		want string
 	}{
-		"plain":                       {HTTP, message("x"), "plain /plain p x"},
-		"plain with a type":           {HTTP, message("x", "ce-type", "t"), "plain /plain t x"},
-		"a source with no version":    {HTTP, message("x", "ce-source", "/s"), `"specversion" is required`},
-		"escapes":                     {HTTP, binary("ce-id", "a%20%e2%82%AC"), "a € /s t x"},
-		"escapes that are not text":   {HTTP, binary("ce-id", "%C0%A0"), `"id"`},
-		"no id":                       {NATS, binary(), `"id"`},
-		"attributes that are too big": {HTTP, binary("ce-id", "1", "ce-big", strings.Repeat("x", 40<<10)), `"big"`},
-		"Kafka has no escapes":        {Kafka, message("x", "ce_specversion", "1.0", "ce_id", "a%20", "ce_source", "/s", "ce_type", "t"), "a%20 /s t x"},
-		"structured":                  {Kafka, message(whole, "Content-Type", "Application/CloudEvents+JSON; charset=utf-8"), "own /s t [1]"},
-		"structured over its headers": {HTTP, message(whole, "Content-Type", structured, "ce-id", "other"), "own /s t [1]"},
-		"structured and cut short":    {HTTP, message(whole[:30], "Content-Type", structured), "JSON"},
-		"unannounced over NATS":       {NATS, message(whole), "own /s t [1]"},
-		"unannounced over HTTP":       {HTTP, message(whole), "plain /plain p " + whole},
-		"JSON that has an event":      {NATS, message(`{"a": ` + whole + `}`), `plain /plain p {"a"`},
-		"another format":              {HTTP, message("x", "Content-Type", "application/cloudevents+avro"), "not supported"},
-		"a batch":                     {NATS, message("["+whole+","+whole+"]", "Content-Type", BatchType), "own /s t [1];own /s t [1]"},
-		"a batch with a null":         {HTTP, message("["+whole+",null]", "Content-Type", BatchType), "event 2 of the batch"},
-		"a batch that is no array":    {HTTP, message(whole, "Content-Type", BatchType), "JSON array"},
-		"a batch that is too long":    {HTTP, message("["+strings.Repeat("{},", MaxBatch)+"{}]", "Content-Type", BatchType), "split it"},
-		"an answer's own source":      {Answer, message("x", "ce-source", "/s"), "plain /s p x"},
+		"plain":                           {HTTP, message("x"), "plain /plain p x"},
+		"plain with a type":               {HTTP, message("x", "ce-type", "t"), "plain /plain t x"},
+		"a source with no version":        {HTTP, message("x", "ce-source", "/s"), `"specversion" is required`},
+		"escapes":                         {HTTP, binary("ce-id", "a%20%e2%82%AC"), "a € /s t x"},
+		"escapes that are not text":       {HTTP, binary("ce-id", "%C0%A0"), `"id"`},
+		"no id":                           {NATS, binary(), `"id"`},
+		"attributes that are too big":     {HTTP, binary("ce-id", "1", "ce-big", strings.Repeat("x", 40<<10)), `"big"`},
+		"Kafka has no escapes":            {Kafka, message("x", "ce_specversion", "1.0", "ce_id", "a%20", "ce_source", "/s", "ce_type", "t"), "a%20 /s t x"},
+		"structured":                      {Kafka, message(whole, "Content-Type", "Application/CloudEvents+JSON; charset=utf-8"), "own /s t [1]"},
+		"structured over its headers":     {HTTP, message(whole, "Content-Type", structured, "ce-id", "other"), "own /s t [1]"},
+		"structured and cut short":        {HTTP, message(whole[:30], "Content-Type", structured), "JSON"},
+		"structured, as Notepad saves it": {HTTP, message("\ufeff"+whole, "Content-Type", structured), "own /s t [1]"},
+		"a leap second":                   {HTTP, binary("ce-id", "1", "ce-time", "2016-12-31t23:59:60z"), "1 /s t x"},
+		"unannounced over NATS":           {NATS, message(whole), "own /s t [1]"},
+		"unannounced over HTTP":           {HTTP, message(whole), "plain /plain p " + whole},
+		"JSON that has an event":          {NATS, message(`{"a": ` + whole + `}`), `plain /plain p {"a"`},
+		"another format":                  {HTTP, message("x", "Content-Type", "application/cloudevents+avro"), "not supported"},
+		"a batch":                         {NATS, message("["+whole+","+whole+"]", "Content-Type", BatchType), "own /s t [1];own /s t [1]"},
+		"a batch with a null":             {HTTP, message("["+whole+",null]", "Content-Type", BatchType), "event 2 of the batch"},
+		"a batch that is no array":        {HTTP, message(whole, "Content-Type", BatchType), "JSON array"},
+		"a batch that is too long":        {HTTP, message("["+strings.Repeat("{},", MaxBatch)+"{}]", "Content-Type", BatchType), "split it"},
+		"an answer's own source":          {Answer, message("x", "ce-source", "/s"), "plain /s p x"},
 	} {
 		batch, err := c.Decode(c.Message, events.Event{ID: "plain", Source: "/plain", Type: "p"})
 		var got []string
@@ -75,6 +77,9 @@ func TestEveryBindingReadsWhatItWrites(t *testing.T) {
 	}
 	for range 200 {
 		e := events.Event{ID: text(), Source: "/s", Type: text(), Subject: text(), DataContentType: `text/plain; a="b c"`, Extensions: map[string]string{"x1": text()}, Data: []byte(text())}
+		if random.IntN(4) == 0 {
+			e.DataContentType = BatchType
+		}
 		for _, b := range []Binding{HTTP, NATS, Kafka} {
 			got, err := b.Decode(b.Encode(&e), events.Event{})
 			if err != nil || !maps.Equal(maps.Collect(got[0].Attributes()), maps.Collect(e.Attributes())) || string(got[0].Data) != string(e.Data) {

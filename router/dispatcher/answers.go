@@ -65,10 +65,14 @@ func (d *delivery) following(e events.Event, outlet, topic string) *backlog.Subm
 // answers returns what follows from a success.
 func (d *delivery) answers() (all []*backlog.Submission, _ error) {
 	if to := d.delivery().ResponseTopic; to != "" && d.Response.Status != http.StatusNoContent {
-		if d.Response.Truncated {
+		encoding, _ := d.Response.Header.Lookup("Content-Encoding")
+		body, err := router.Inflate(encoding, d.Response.Body, d.MaxEventBytes)
+		if d.Response.Truncated || int64(len(body)) > d.MaxEventBytes {
 			return nil, fmt.Errorf("it is over the limit of %s (--max-event-size)", humanize.IBytes(uint64(d.MaxEventBytes)))
+		} else if err != nil {
+			return nil, err
 		}
-		m := binding.Message{Body: d.Response.Body}
+		m := binding.Message{Body: body}
 		for name, value := range d.Response.Header.All() {
 			m.Header = append(m.Header, binding.Field{Name: name, Value: value})
 		}
@@ -79,7 +83,7 @@ func (d *delivery) answers() (all []*backlog.Submission, _ error) {
 		outlet := cmp.Or(d.queue().Broker(), resource.QueueBus)
 		var extra []byte
 		for _, f := range binding.Answer.Others(m) {
-			if outlet != resource.QueueBus && !slices.Contains([]string{"date", "set-cookie"}, strings.ToLower(f.Name)) && len(extra)+len(f.Value) < 16<<10 {
+			if outlet != resource.QueueBus && !slices.Contains([]string{"date", "set-cookie", "content-encoding"}, strings.ToLower(f.Name)) && len(extra)+len(f.Value) < 16<<10 {
 				extra = bus.AppendHeader(extra, f.Name, f.Value)
 			}
 		}
@@ -144,6 +148,7 @@ func (d *delivery) errorMessage(to string) *backlog.Submission {
 		for name, value := range request.Header.All() {
 			headers.Add(name, value)
 		}
+		headers.Set("X-Fission-Invocation-Attempt", strconv.Itoa(d.Attempts))
 		headers.Set("Content-Type", d.Event.DataContentType)
 		type object = map[string]any
 		e.DataContentType, e.Data = "application/json", marshal(object{
@@ -156,10 +161,7 @@ func (d *delivery) errorMessage(to string) *backlog.Submission {
 		count, _ := strconv.Atoi(recycled) // it is 0 for a record that has not failed before
 		header = bus.AppendHeader(bus.AppendHeader(nil, "MessageSource", queue.Topic), "RecycleCounter", strconv.Itoa(count+1))
 	default:
-		e.Data = d.Event.Data
-		if !events.IsStructured(d.Event.DataContentType) { // or the data would be taken for the whole of this event
-			e.DataContentType = d.Event.DataContentType
-		}
+		e.DataContentType, e.Data = d.Event.DataContentType, d.Event.Data
 	}
 	s := d.following(e, outlet, to)
 	s.Request.Header = bus.Header(header)

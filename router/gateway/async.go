@@ -44,20 +44,21 @@ func (r *request) dedupKey() string {
 	return escape(cmp.Or(r.header("Idempotency-Key"), r.header("X-Fission-Dedup-Key")), isHigh)
 }
 
+func (g *Gateway) eventTooLarge() *bus.Failure {
+	return refusal(reasonBodySize, "the event is over the limit of %s (--max-event-size)", humanize.IBytes(uint64(g.MaxEventBytes)))
+}
+
 // readEvent reads a body that is to be stored.
 func (g *Gateway) readEvent(r *request) ([]byte, error) {
-	tooLarge := func() error {
-		return refusal(reasonBodySize, "the event is over the limit of %s (--max-event-size)", humanize.IBytes(uint64(g.MaxEventBytes)))
-	}
 	var call bus.Call
 	if int64(r.ctx.Request.Header.ContentLength()) > g.MaxEventBytes {
-		return nil, tooLarge()
+		return nil, g.eventTooLarge()
 	} else if err := g.attachBody(r, &call); err != nil || call.Body == nil {
 		return call.Event.Data, err
 	}
 	data, err := io.ReadAll(io.LimitReader(call.Body, g.MaxEventBytes+1))
 	if int64(len(data)) > g.MaxEventBytes {
-		return nil, tooLarge()
+		return nil, g.eventTooLarge()
 	}
 	return data, err
 }

@@ -38,6 +38,13 @@ func (g *Gateway) publish(r *request, name topics.Name) {
 		r.fail(notStored(err))
 		return
 	}
+	if body, err = router.Inflate(r.header("Content-Encoding"), body, g.MaxEventBytes); err != nil {
+		r.fail(refusal(reasonBadRequest, "%v", err))
+		return
+	} else if int64(len(body)) > g.MaxEventBytes {
+		r.fail(g.eventTooLarge())
+		return
+	}
 	m := binding.Message{Body: body, Header: make([]binding.Field, 0, 8)}
 	for header, value := range r.ctx.Request.Header.All() {
 		if router.HasPrefix(string(header), "ce-") || router.Is(string(header), "Content-Type") {
@@ -70,6 +77,10 @@ func (g *Gateway) publish(r *request, name topics.Name) {
 func (g *Gateway) subscribe(r *request, name topics.Name) {
 	filter := binding.Filter{}
 	for key, value := range r.ctx.QueryArgs().All() {
+		if _, twice := filter[string(key)]; twice {
+			r.fail(refusal(reasonBadRequest, "the parameter %.100q is given twice; an attribute takes one pattern", key))
+			return
+		}
 		filter[string(key)] = string(value)
 	}
 	start, err := topic.ParseStart(cmp.Or(r.header("Last-Event-ID"), filter["from"]), time.Now())

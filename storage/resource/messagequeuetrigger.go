@@ -70,7 +70,7 @@ func QueueTypeOf(settings []string) (queueType string) {
 	for _, key := range slices.Sorted(slices.Values(settings)) {
 		fill(&queueType, map[string]string{
 			"bootstrapservers": QueueKafka, "consumergroup": QueueKafka, "natsserver": QueueJetStream, "accountname": QueueAzure, "connectionstring": QueueAzure,
-		}[strings.ToLower(strings.NewReplacer("_", "", "-", "").Replace(key))])
+		}[settingName(key)])
 	}
 	return queueType
 }
@@ -180,9 +180,22 @@ func (t *MessageQueueTrigger) Warnings() []string {
 		u = append(u, "its answers go to its own topic, so they loop until they are dead letters; pick another topic, or add a filter")
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.Metadata)) {
-		if slices.Contains([]string{"password", "token", "key", "accountkey", "connectionstring", "creds"}, strings.ToLower(key)) {
+		name := settingName(key)
+		if slices.Contains([]string{"password", "token", "key", "accountkey", "connectionstring", "creds"}, name) || name == "natsserver" && strings.Contains(s.Metadata[key], "@") {
 			u = append(u, "spec.metadata."+key+" shows in listings; keep it in the trigger's secret instead")
 		}
+		known, outside := settingNames[s.Broker()]
+		u.add(outside && !slices.Contains(strings.Fields(strings.ToLower(known)), name), "spec.metadata."+key, "this broker's settings are "+strings.ReplaceAll(known, " ", ", "))
 	}
 	return u
+}
+
+var settingNames = map[string]string{
+	QueueKafka:     "bootstrapServers consumerGroup offsetResetPolicy version sasl username password tls ca cert key unsafeSsl",
+	QueueJetStream: "natsServer stream consumer token username user password creds tls ca cert key unsafeSsl",
+	QueueAzure:     "connectionString connection accountName accountKey key endpoint messageEncoding azureStorageConnectionString azureStorageAccountName azureStorageAccountKey",
+}
+
+func settingName(key string) string {
+	return strings.ToLower(strings.NewReplacer("_", "", "-", "").Replace(key))
 }

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -67,8 +68,10 @@ func (t *TimeTrigger) Default() {
 // Validate implements Object.
 func (t *TimeTrigger) Validate() error {
 	c, s := check(t), &t.Spec
+	_, zoneErr := schedule.Parse("@daily", s.TimeZone, time.Time{})
+	c.noError("spec.timezone", zoneErr)
 	_, err := schedule.Parse(s.Cron, s.TimeZone, t.CreationTimestamp.Time)
-	c.require(err == nil, "spec.cron", "%q %v", s.Cron, err)
+	c.require(err == nil || zoneErr != nil, "spec.cron", "%q %v", s.Cron, err)
 	c.functionRef("spec.functionref", &s.FunctionRef, RefByName)
 	c.oneOf("spec.method", s.Method, httpMethods...)
 	_, err = url.ParseRequestURI(s.Subpath)

@@ -52,6 +52,7 @@ func (*Secret) Conditions() []metav1.Condition { return nil }
 func (s *Secret) Default() {
 	setType(s)
 	fill(&s.Type, "Opaque")
+	delete(s.Annotations, corev1.LastAppliedConfigAnnotation) // in which kubectl repeats the values
 	s.Data, s.StringData = s.Entries(), nil
 }
 
@@ -81,7 +82,10 @@ func (*ConfigMap) ResourceKind() Kind { return KindConfigMap }
 func (*ConfigMap) Conditions() []metav1.Condition { return nil }
 
 // Default implements Object.
-func (m *ConfigMap) Default() { setType(m) }
+func (m *ConfigMap) Default() {
+	setType(m)
+	delete(m.Annotations, corev1.LastAppliedConfigAnnotation)
+}
 
 // Validate implements Object.
 func (m *ConfigMap) Validate() error { return checkValues(m) }

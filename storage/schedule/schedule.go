@@ -46,7 +46,7 @@ func Parse(text, zone string, anchor time.Time) (*Schedule, error) {
 	switch {
 	case len(fields) == 2 && fields[0] == "@every":
 		if s.every, err = time.ParseDuration(fields[1]); err != nil || s.every < time.Second || s.every%time.Second != 0 {
-			return nil, errors.New("must give @every a whole number of seconds, such as 90s or 1h30m")
+			return nil, errors.New("must give @every a whole number of seconds, in units up to hours: 90s, 1h30m or 24h")
 		}
 		return s, nil
 	case len(fields) == 5 || len(fields) == 6:
@@ -56,7 +56,8 @@ func Parse(text, zone string, anchor time.Time) (*Schedule, error) {
 	}
 	parsed, err := parser.Parse("TZ=UTC " + strings.Join(fields, " "))
 	if err != nil {
-		return nil, fmt.Errorf("is malformed: %w", err)
+		why, _, _ := strings.Cut(err.Error(), ": strconv")
+		return nil, fmt.Errorf("is malformed: %s; fields take numbers, names and * , - / ?", why)
 	}
 	s.calendar, _ = parsed.(*cron.SpecSchedule)
 	// The library looks five years ahead, which from here takes in a 29th of February.
@@ -138,6 +139,9 @@ func offsetAt(t time.Time) time.Duration {
 // nextAt is Next for a zone that stays at one offset.
 func (s *Schedule) nextAt(t time.Time, offset time.Duration) time.Time {
 	next := s.calendar.Next(t.UTC().Add(offset))
+	if next.IsZero() { // a century's turn can put eight years between two 29ths of February
+		next = s.calendar.Next(t.UTC().AddDate(4, 0, 0))
+	}
 	if next.IsZero() {
 		return next
 	}

@@ -90,6 +90,29 @@ func TestAnOutsideJetStream(t *testing.T) {
 	})
 }
 
+func TestAJetStreamTriggerFollowsItsTopicAndItsStream(t *testing.T) {
+	k, s := start(t), startNATS(t, t.TempDir(), -1)
+	js, closeConn := connect(t, s.ClientURL())
+	defer closeConn()
+	config := jetstream.StreamConfig{Name: "input", Subjects: []string{"in.>"}}
+	must(must(js.CreateStream(t.Context(), config)).CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "theirs", FilterSubject: "in.z"}))
+	f := k.sink("f", nil)
+	create := "mqt create --function f --topic in.a -c text/plain --metadata token=" + token + " --metadata natsServer=" + s.ClientURL()
+	contains(t, k.try(strings.Fields(create+" --metadata consumer=theirs --metadata strem=x")...).stderr, "it reads in.z, not in.a", "strem has no effect", "token shows in listings")
+	k.do(create + " --name t")
+	must(js.Publish(t.Context(), "in.a", []byte("first")))
+	f.await(1)
+	k.do("mqt update --name t --topic in.b")
+	must(js.Publish(t.Context(), "in.a", []byte("old-topic")))
+	must(js.Publish(t.Context(), "in.b", []byte("new-topic")))
+	f.await(2)
+	check(t, js.DeleteStream(t.Context(), "input"))
+	must(js.CreateStream(t.Context(), config))
+	must(js.Publish(t.Context(), "in.b", []byte("same-position")))
+	f.await(3)
+	equal(t, "delivered", f.bodies(), "first new-topic same-position")
+}
+
 // startAzurite runs Microsoft's emulator, and returns its connection string.
 func startAzurite(t *testing.T) string {
 	p := &process{t: t, cmd: exec.Command(tool(t, "azurite-queue"), strings.Fields("--queueHost 127.0.0.1 --queuePort 0 --inMemoryPersistence --disableTelemetry --silent")...)}

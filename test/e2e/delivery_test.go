@@ -179,3 +179,13 @@ func TestDeletingAFunctionKeepsItsBacklog(t *testing.T) {
 	k.settle(0)
 	equal(t, "delivered", sorted(f.bodies()), "fail meanwhile")
 }
+
+func TestAShorterBackoffAppliesToRetriesThatWait(t *testing.T) {
+	k := start(t)
+	k.sink("f", echo)
+	k.do("mqt create --name t --function f --topic in --backoff-min 1h")
+	k.publish("in", "fail")
+	k.awaitBacklog("", client.Backlog{Retrying: 1})
+	k.do("mqt update --name t --backoff-min 0 --backoff-max 10ms")
+	equal(t, "attempts", k.deadLetters(1)[0].Attempts, 3)
+}

@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"bytes"
+	"compress/gzip"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -265,4 +267,39 @@ func TestFunctionsPublishAndCallWithTheirOwnToken(t *testing.T) {
 	k.get(accepted.header.Get("Location")+"?wait=1m", own...).is(t, 200, `"state":"succeeded"`)
 	k.call("POST", "/_kaon/other/topics/in", "x", own...).is(t, 403)
 	k.get("/_kaon/default/topics/in", own...).is(t, 403)
+}
+
+func TestDataThatLooksLikeSomethingElseStaysData(t *testing.T) {
+	k := start(t)
+	var zipped bytes.Buffer
+	w := gzip.NewWriter(&zipped)
+	must(w.Write([]byte("inflated")))
+	check(t, w.Close())
+	f := k.sink("f", func(d *delivery) {
+		d.answer(200, zipped.String(), "Content-Encoding", "gzip", "Content-Type", "text/plain")
+	})
+	k.do("mqt create --function f --topic in --resptopic out")
+	const inner = `{"specversion":"1.0","id":"inner","source":"/i","type":"t"}`
+	k.post("in", `{"specversion":"1.0","id":"outer","source":"/o","type":"t","datacontenttype":"application/cloudevents+json","data":`+inner+`}`, "Content-Type", "application/cloudevents+json").is(t, 202)
+	equal(t, "an event in an event", f.find("outer").body, inner)
+	equal(t, "a compressed answer", string(k.events("out", 1)[0].Data), "inflated")
+	k.post("in", zipped.String(), "Content-Encoding", "gzip", "Content-Type", "text/plain", "ce-id", "zipped").is(t, 202)
+	equal(t, "a compressed event", f.find("zipped").body, "inflated")
+	k.post("in", "x", "Content-Encoding", "br").is(t, 400, "Content-Encoding")
+}
+
+func TestAMessageIDIsADuplicateOnlyOnItsOwnTopic(t *testing.T) {
+	k := start(t)
+	f := k.sink("f", nil)
+	js, closeBus := connect(t, k.main.bus)
+	defer closeBus()
+	k.do("mqt create --function f --topic placed -c text/plain")
+	k.do("mqt create --function f --topic paid -c text/plain")
+	for _, topic := range []string{"placed", "paid", "placed"} {
+		for began := time.Now(); must(js.Publish(t.Context(), "kaon.default.topic."+topic, []byte(topic), jetstream.WithMsgID("42"))).Duplicate; time.Sleep(50 * time.Millisecond) {
+			equal(t, "the stream has dropped it for long", time.Since(began) > patience, false)
+		}
+	}
+	k.settle(0)
+	equal(t, "delivered", sorted(f.bodies()), "paid placed")
 }

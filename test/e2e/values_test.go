@@ -39,7 +39,8 @@ def main(): return "|".join([top, e["MODE"], read("KAON_SECRETS_DIR", "db/passwo
 	k.try("fn", "update", "--name", "js", "--env-from-secret", "db").failsWith(t, "key.bin", "as a file")
 	k.try("fn", "update", "--name", "js", "--secret", "absent").failsWith(t, "kaon secret create")
 
-	shown := k.do("secret list -o json") + k.do("secret get --name db -o yaml") + k.do("secret get --name db") + k.do("fn list -o json") + k.do("configmap list -o json") +
+	k.rest("POST", "/api/v1/namespaces/default/secrets", `{"metadata": {"name": "applied", "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "s3cr3t"}}}`, token).is(t, 201)
+	shown := k.do("secret list -o json") + k.do("secret get --name db -o yaml") + k.do("secret get db") + k.do("fn list -o json") + k.do("configmap list -o json") +
 		k.try("secret", "create", "x", "--from-literal", rotated).stderr + k.rest("GET", "/api/v1/secrets", "", token).is(t, 200).body + k.main.log()
 	contains(t, shown, "password", "key.bin", "MODE")
 	for _, text := range []string{"s3cr3t", base64.StdEncoding.EncodeToString([]byte("s3cr3t")), "fast"} {

@@ -29,6 +29,8 @@ type Config struct {
 	// UID is the trigger's, and names its group unless the settings do.
 	UID   string
 	Topic string
+	// Created is when the trigger was.
+	Created time.Time
 	// FromStart says where a group that the broker does not know begins.
 	FromStart bool
 	Poll      time.Duration

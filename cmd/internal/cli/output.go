@@ -95,7 +95,9 @@ func ready(obj resource.Object) metav1.ConditionStatus {
 // status says in a few words how an object is doing.
 func status(obj resource.Object) string {
 	c := resource.Ready(obj)
-	if c == nil {
+	if _, hasNone := obj.(resource.Values); hasNone {
+		return "-"
+	} else if c == nil {
 		return "Pending"
 	}
 	word := c.Reason

@@ -130,7 +130,9 @@ func (a *app) completeQueue(ctx context.Context, f *queueFlags, t *resource.Mess
 		s.MqtKind = cmp.Or(s.MqtKind, "keda")
 	}
 	s.From = f.From
-	if start, err := topic.ParseStart(f.From, time.Now()); err == nil && !start.Time.IsZero() { // an age would mean less with each day
+	if start, err := topic.ParseStart(f.From, time.Now()); start.Time.After(time.Now().Add(time.Minute)) {
+		return fmt.Errorf("--from %s is in the future; create the trigger then, or pause it", f.From)
+	} else if err == nil && !start.Time.IsZero() { // an age would mean less with each day
 		s.From = start.Time.UTC().Format(time.RFC3339Nano)
 	}
 	return nil

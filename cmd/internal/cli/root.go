@@ -91,6 +91,9 @@ server by KAON_URL and KAON_TOKEN.`,
 		return checkFlags(cmd)
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if strings.Contains(err.Error(), `unknown unit "d"`) {
+			return fmt.Errorf("%w; write a day as 24h", err)
+		}
 		return fmt.Errorf("%w; see \"%s --help\"", err, cmd.CommandPath())
 	})
 	root.AddCommand(a.upCommand(), a.environmentCommand(), a.functionCommand(), a.routeCommand(), a.timerCommand(), a.queueCommand(),

@@ -97,7 +97,9 @@ func (f *publishFlags) complete() error {
 	for name, value := range attributes {
 		f.SetAttribute(name, value)
 	}
-	if f.Source != "" {
+	if strings.HasPrefix(strings.ToLower(f.DataContentType), "application/cloudevents") && (f.ID+f.Type+f.Source != "" || len(attributes) > 0) {
+		return errors.New("with that --content-type the data is the whole event, so its attributes go in there and not in flags")
+	} else if f.Source != "" {
 		f.ID, f.Type = cmp.Or(f.ID, uuid.NewString()), cmp.Or(f.Type, events.TypeMessageReceived)
 	}
 	switch f.file {

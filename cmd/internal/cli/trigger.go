@@ -146,6 +146,9 @@ func (n noun[T]) triggerFate(ctx context.Context, name string) (lines []string) 
 	if queued := b.Queued + b.Running + b.Retrying; queued > 0 {
 		lines = append(lines, counted(queued, "queued event")+" will still be delivered, without the trigger's retry settings and topics")
 	}
+	if b.Answers > 0 {
+		lines = append(lines, counted(b.Answers, "answer")+" for an outside broker will become dead letters, which a new trigger of this name can redrive")
+	}
 	if b.Unread > 0 {
 		lines = append(lines, counted(b.Unread, "message")+" that it had yet to read will not be delivered; a new trigger can take the topic's history with --from")
 	}

@@ -44,6 +44,14 @@ func valuesCommand[T resource.Values](a *app, short string, aliases ...string) *
 		}
 		return nil
 	})
+	for _, cmd := range []*cobra.Command{get, remove} { // as create and update do, they take the name as an argument too
+		cmd.Use, cmd.Args = cmd.Use+" [NAME]", func(cmd *cobra.Command, args []string) error {
+			if len(args) == 1 && !cmd.Flags().Changed("name") {
+				return cmd.Flags().Set("name", args[0])
+			}
+			return cobra.NoArgs(cmd, args)
+		}
+	}
 	return group(n.word, short, aliases, writeValues(n, true), writeValues(n, false), get, n.list(nil), remove)
 }
 

@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nkeys"
@@ -117,14 +119,35 @@ func (b *Broker) consumer(ctx context.Context, js jetstream.JetStream) (_ jetstr
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
 		var found jetstream.Stream
 		if found, err = js.Stream(ctx, stream); err == nil {
-			if b.FromStart || found.CachedInfo().Config.Retention == jetstream.WorkQueuePolicy { // which allows nothing else
+			// A stream that came after the trigger holds only new messages, and a work queue allows nothing else.
+			if info := found.CachedInfo(); b.FromStart || info.Created.After(b.Created) || info.Config.Retention == jetstream.WorkQueuePolicy {
 				cfg.DeliverPolicy = jetstream.DeliverAllPolicy
 			}
 			consumer, err = found.CreateConsumer(ctx, cfg)
 		}
+	} else if err == nil {
+		consumer, err = b.onTopic(ctx, js, consumer)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("consumer %q of stream %q: %w", cfg.Durable, stream, err)
+	}
+	return consumer, nil
+}
+
+// onTopic makes Kaon's own consumer follow an edit of the topic. One that the user named is not Kaon's to change.
+func (b *Broker) onTopic(ctx context.Context, js jetstream.JetStream, consumer jetstream.Consumer) (jetstream.Consumer, error) {
+	info := consumer.CachedInfo()
+	cfg := info.Config
+	if b.Settings.Get("consumer") == "" && cfg.FilterSubject != b.Topic {
+		cfg.FilterSubject = b.Topic
+		return js.UpdateConsumer(ctx, info.Stream, cfg)
+	}
+	subjects := cfg.FilterSubjects
+	if len(subjects) == 0 {
+		subjects = []string{cmp.Or(cfg.FilterSubject, ">")}
+	}
+	if !slices.ContainsFunc(subjects, func(subject string) bool { return server.SubjectsCollide(subject, b.Topic) }) {
+		return nil, fmt.Errorf("it reads %s, not %s; change its filter, or name another consumer", strings.Join(subjects, ", "), b.Topic)
 	}
 	return consumer, nil
 }
