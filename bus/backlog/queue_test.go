@@ -40,6 +40,7 @@ func begin(t *testing.T, b *bus.Bus, window time.Duration, work func(context.Con
 	running.Go(func() {
 		if err := q.Run(ctx); err != nil {
 			t.Error(err)
+			cancel()
 		}
 	})
 	if work != nil {
@@ -51,7 +52,7 @@ func begin(t *testing.T, b *bus.Bus, window time.Duration, work func(context.Con
 			})
 		})
 	}
-	crash := func() { cancel(); running.Wait(); _ = b.Conn().Flush() }
+	crash := func() { cancel(); running.Wait() }
 	t.Cleanup(crash)
 	return term{q, t, ctx, crash}
 }

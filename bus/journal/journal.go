@@ -68,7 +68,10 @@ func Open(ctx context.Context, b *bus.Bus, name, subject string, log *slog.Logge
 	if err != nil {
 		return nil, fmt.Errorf("open stream %s: %w", name, err)
 	}
-	state := stream.CachedInfo().State
+	state, err := fence(ctx, b, stream, subject)
+	if err != nil {
+		return nil, fmt.Errorf("open stream %s: %w", name, err)
+	}
 	j := &Journal{
 		bus: b, stream: stream, subject: subject, log: log, wake: make(chan struct{}, 1), closed: make(chan struct{}),
 		trimmed: max(state.FirstSeq, 1) - 1, last: state.LastSeq,
@@ -80,6 +83,19 @@ func Open(ctx context.Context, b *bus.Bus, name, subject string, log *slog.Logge
 		j.size += int64(len(page.Data) + pageOverhead)
 		return split(page.Sequence, page.Data, each)
 	})
+}
+
+// fence writes an empty page, behind which no earlier writer's page can land, though it may be on its way.
+func fence(ctx context.Context, b *bus.Bus, stream jetstream.Stream, subject string) (jetstream.StreamState, error) {
+	// A bus that is too full for this page is too full for that one, and must still be read.
+	if _, err := b.JetStream().Publish(ctx, subject, nil); err != nil && !errors.As(err, new(*jetstream.APIError)) {
+		return jetstream.StreamState{}, err
+	}
+	info, err := stream.Info(ctx)
+	if err != nil {
+		return jetstream.StreamState{}, err
+	}
+	return info.State, nil
 }
 
 // split calls each for a page's records, each of which follows its length.
