@@ -61,7 +61,11 @@ func (e *Executor) redeem(ctx context.Context, f *function, rev *Revision, c cla
 		return nil, 0, err
 	}
 	began := time.Now()
-	started, err := e.Backend.Start(ctx, rev.Environment, ForNow)
+	env, err := environmentFor(e.Cache, rev)
+	var started Instance
+	if err == nil {
+		started, err = e.Backend.Start(ctx, env, ForNow)
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if err != nil {

@@ -57,7 +57,7 @@ func (f *function) plan() {
 	}
 	now := time.Now()
 	f.grant()
-	if f.serving == nil && f.wanted == nil {
+	if f.serving == nil && f.wanted == nil && (f.deleted || f.verdict.Reason != resource.ReasonBuilding) {
 		f.failWaiters(&StartError{errors.New(f.verdict.Message)})
 	}
 	if f.deleted && len(f.waiters) == 0 {

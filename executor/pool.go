@@ -121,9 +121,10 @@ func (p *pool) remove(in *instance) {
 }
 
 // takeWarm notes a cold start, and returns a warm instance for it if there is one.
-func (e *Executor) takeWarm(env *resource.Environment) (in *instance) {
+func (e *Executor) takeWarm(rev *Revision) (in *instance) {
+	env := rev.Environment
 	p := e.pools[resource.KeyOf(env)]
-	if p == nil || p.env != env && p.runtimeID != runtimeID(env) {
+	if p == nil || rev.startsAlone() || p.env != env && p.runtimeID != runtimeID(env) {
 		return nil
 	}
 	now := time.Now()

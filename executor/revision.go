@@ -4,7 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/resource"
@@ -32,6 +35,24 @@ type Revisions interface {
 	Delete(ctx context.Context, key string) error
 }
 
+// ArchivesOf returns the sums of the archives that stored revisions run.
+func ArchivesOf(ctx context.Context, revisions Revisions) (sums []string, _ error) {
+	stored, err := revisions.All(ctx)
+	for _, text := range stored {
+		var rev Revision
+		if json.Unmarshal(text, &rev) == nil && rev.Archive.URL != "" {
+			sums = append(sums, rev.Archive.Sum())
+		}
+	}
+	return sums, err
+}
+
+// startsAlone reports whether a revision cannot use the warm pool: a runtime that is not Kaon's takes variables only as it starts.
+func (r *Revision) startsAlone() bool {
+	spec, runtime := &r.Function.Spec, &r.Environment.Spec.Runtime
+	return runtime.Language() == "" && (len(spec.Env)+len(spec.EnvFrom) > 0 || slices.ContainsFunc(runtime.Variables(), func(v corev1.EnvVar) bool { return v.ValueFrom != nil }))
+}
+
 // newRevision returns the revision of these resources, or why there is none.
 // pkg and env may be nil. values is the stamp of what the function reads.
 func newRevision(fn *resource.Function, pkg *resource.Package, env *resource.Environment, values string) (*Revision, storage.Verdict) {
@@ -51,14 +72,18 @@ func newRevision(fn *resource.Function, pkg *resource.Package, env *resource.Env
 		return refuse(reasonPackage, "there is no package %q", fn.PackageKey().Name)
 	case pkg.Validate() != nil:
 		return refuse(reasonPackage, "%v", pkg.Validate())
-	case pkg.Unrunnable() != "":
-		return refuse(reasonPackage, "package %q cannot run: %s", pkg.Name, pkg.Unrunnable())
+	case pkg.Building():
+		return refuse(resource.ReasonBuilding, "package %q is being built", pkg.Name)
+	}
+	archive, why := pkg.Runnable()
+	if why != "" {
+		return refuse(reasonPackage, "package %q cannot run: %s", pkg.Name, why)
 	}
 
 	frozenFn, frozenEnv := *fn, *env
 	frozenFn.Status, frozenEnv.Status = resource.FunctionStatus{}, resource.Status{}
 	frozenFn.Spec.Package.PackageRef.ResourceVersion = ""
-	rev := &Revision{Function: &frozenFn, Environment: &frozenEnv, Archive: pkg.Spec.Deployment, Filename: pkg.Annotations[resource.AnnotationFilename]}
+	rev := &Revision{Function: &frozenFn, Environment: &frozenEnv, Archive: archive, Filename: pkg.Annotations[resource.AnnotationFilename]}
 	rev.ID = digest(fn.UID, frozenFn.Spec, rev.Archive, runtimeID(env), env.Spec.Version, env.Spec.KeepArchive, env.Spec.TerminationGracePeriod, values)
 	return rev, storage.Verdict{OK: true, Reason: "Loaded"}
 }

@@ -62,7 +62,7 @@ func (e *Executor) reconcile(key resource.Key) {
 	seen := sources{generation: fn.Generation, pkg: fn.PackageKey(), env: fn.EnvironmentKey()}
 	pkg, env := storage.Cached[*resource.Package](e.Cache, seen.pkg), storage.Cached[*resource.Environment](e.Cache, seen.env)
 	if pkg != nil {
-		seen.pkgStamp = resource.Stamp(pkg)
+		seen.pkgStamp = pkg.CodeStamp()
 	}
 	if env != nil {
 		seen.envStamp = resource.Stamp(env)

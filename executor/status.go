@@ -30,6 +30,8 @@ func (f *function) judge(verdict storage.Verdict) {
 
 func (f *function) currentPhase() string {
 	switch {
+	case f.verdict.Reason == resource.ReasonBuilding:
+		return resource.PhaseBuilding
 	case !f.verdict.OK:
 		return resource.PhaseFailed
 	case f.running > 0 || f.live() > 0:
@@ -66,7 +68,7 @@ func (e *Executor) reportFunction(ctx context.Context, key resource.Key) error {
 	e.mu.Unlock()
 
 	pkg := storage.Verdict{OK: true, Reason: "PackageReady"}
-	if verdict.Reason == reasonPackage {
+	if verdict.Reason == reasonPackage || verdict.Reason == resource.ReasonBuilding {
 		pkg = verdict
 	}
 	return storage.SetStatus(ctx, e.Store, key, func(fn *resource.Function) bool {

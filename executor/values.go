@@ -117,3 +117,25 @@ func (l *lookup) set(name string, value []byte) {
 	}
 	l.Env[name] = string(value)
 }
+
+// VariablesOf returns the values of variables, some of which may come from a namespace's secrets and config maps.
+func VariablesOf(cache *storage.Cache, namespace string, variables []corev1.EnvVar) (map[string]string, error) {
+	l := lookup{Values: Values{Env: map[string]string{}}, cache: cache, namespace: namespace}
+	l.variables(variables)
+	return l.Env, l.err
+}
+
+// environmentFor returns the environment to start a revision's instance from, with the function's variables if it must start with them.
+func environmentFor(cache *storage.Cache, rev *Revision) (*resource.Environment, error) {
+	if !rev.startsAlone() {
+		return rev.Environment, nil
+	}
+	values, err := valuesOf(cache, rev)
+	env := resource.Clone(rev.Environment)
+	container := cmp.Or(env.Spec.Runtime.Container, new(corev1.Container))
+	for name, value := range values.Env {
+		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: value})
+	}
+	env.Spec.Runtime.Container = container
+	return env, err
+}

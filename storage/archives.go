@@ -8,7 +8,11 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"maps"
+	"os"
+	"slices"
 	"strings"
+	"time"
 )
 
 // ErrChecksum means that content is not what its checksum says.
@@ -21,6 +25,42 @@ type Archives interface {
 	Put(ctx context.Context, sum string, content io.Reader) error
 	// Open fails with ErrNotFound if there is no such archive.
 	Open(ctx context.Context, sum string) (io.ReadCloser, error)
+	// Stat fails likewise.
+	Stat(ctx context.Context, sum string) (ArchiveInfo, error)
+	// List returns the archives that are whole, in any order.
+	List(ctx context.Context) ([]ArchiveInfo, error)
+	// Delete succeeds if there is no such archive.
+	Delete(ctx context.Context, sum string) error
+}
+
+// ArchiveInfo describes a stored archive.
+type ArchiveInfo struct {
+	Sum    string
+	Size   int64
+	Stored time.Time
+}
+
+// NoArchive is the ErrNotFound of an archive.
+func NoArchive(sum string) error { return fmt.Errorf("archive %.100q %w", sum, ErrNotFound) }
+
+// Spool copies content to a file that lasts until it is closed, and returns that at its start.
+func Spool(content io.Reader) (_ *os.File, info ArchiveInfo, _ error) {
+	file, err := os.CreateTemp("", "kaon-")
+	if err != nil {
+		return nil, info, err
+	}
+	hash := sha256.New()
+	if err = os.Remove(file.Name()); err == nil {
+		info.Size, err = io.Copy(io.MultiWriter(file, hash), content)
+	}
+	if err == nil {
+		_, err = file.Seek(0, io.SeekStart)
+	}
+	if err != nil {
+		return nil, info, errors.Join(err, file.Close())
+	}
+	info.Sum = hex.EncodeToString(hash.Sum(nil))
+	return file, info, nil
 }
 
 // ValidSum reports whether sum can name an archive.
@@ -55,18 +95,54 @@ func (v *verifier) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// WithFallback returns archives that also open what only fallback has.
-func WithFallback(archives, fallback Archives) Archives { return layers{archives, fallback} }
+// Layers are Archives that store in the first, and have whatever any of them has.
+type Layers []Archives
 
-type layers struct {
-	Archives
-	fallback Archives
+// Put implements Archives.
+func (l Layers) Put(ctx context.Context, sum string, content io.Reader) error {
+	return l[0].Put(ctx, sum, content)
 }
 
-func (l layers) Open(ctx context.Context, sum string) (io.ReadCloser, error) {
-	r, err := l.Archives.Open(ctx, sum)
-	if errors.Is(err, ErrNotFound) {
-		return l.fallback.Open(ctx, sum)
+func firstFound[T any](l Layers, get func(Archives) (T, error)) (found T, err error) {
+	for _, layer := range l {
+		if found, err = get(layer); !errors.Is(err, ErrNotFound) {
+			break
+		}
 	}
-	return r, err
+	return found, err
+}
+
+// Open implements Archives.
+func (l Layers) Open(ctx context.Context, sum string) (io.ReadCloser, error) {
+	return firstFound(l, func(a Archives) (io.ReadCloser, error) { return a.Open(ctx, sum) })
+}
+
+// Stat implements Archives.
+func (l Layers) Stat(ctx context.Context, sum string) (ArchiveInfo, error) {
+	return firstFound(l, func(a Archives) (ArchiveInfo, error) { return a.Stat(ctx, sum) })
+}
+
+// List implements Archives. Of an archive's copies, it gives the newest.
+func (l Layers) List(ctx context.Context) ([]ArchiveInfo, error) {
+	all := map[string]ArchiveInfo{}
+	for _, layer := range l {
+		listed, err := layer.List(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, info := range listed {
+			if !info.Stored.Before(all[info.Sum].Stored) {
+				all[info.Sum] = info
+			}
+		}
+	}
+	return slices.Collect(maps.Values(all)), nil
+}
+
+// Delete implements Archives.
+func (l Layers) Delete(ctx context.Context, sum string) (err error) {
+	for _, layer := range l {
+		err = errors.Join(err, layer.Delete(ctx, sum))
+	}
+	return err
 }

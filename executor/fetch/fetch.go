@@ -5,7 +5,6 @@ package fetch
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,8 +15,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/resource"
@@ -64,7 +61,7 @@ func NewCache(dir string, archives storage.Archives, limits Limits) *Cache {
 // Fetch returns the path of the code: a folder if it was unpacked, else a file.
 // It stays there until each owner has been released. An owner holds one Code only.
 func (c *Cache) Fetch(ctx context.Context, code Code, owners ...string) (string, error) {
-	content := checksum(code.Archive)
+	content := code.Archive.Sum()
 	if content == "" {
 		// Nothing says that two fetches of this URL give the same bytes.
 		content = code.Archive.URL + " " + owners[0]
@@ -127,18 +124,6 @@ func (c *Cache) Release(owner string) error {
 	return RemoveAll(e.dir)
 }
 
-// checksum returns the sum that the content must have, or "" if that is not known.
-func checksum(a resource.Archive) string {
-	if len(a.Literal) > 0 {
-		return storage.Sum(a.Literal)
-	}
-	stored, _ := strings.CutPrefix(a.URL, resource.StoredScheme)
-	if stored == a.URL {
-		stored = ""
-	}
-	return strings.ToLower(cmp.Or(a.Checksum.Sum, stored))
-}
-
 func (c *Cache) place(ctx context.Context, code Code, dir string) (string, error) {
 	content, err := c.open(ctx, code.Archive)
 	if err != nil {
@@ -146,7 +131,7 @@ func (c *Cache) place(ctx context.Context, code Code, dir string) (string, error
 	}
 	defer content.Close()
 	var r io.Reader = content
-	if sum := checksum(code.Archive); sum != "" {
+	if sum := code.Archive.Sum(); sum != "" {
 		r = storage.Verify(r, sum)
 	}
 
@@ -159,7 +144,7 @@ func (c *Cache) place(ctx context.Context, code Code, dir string) (string, error
 	if err != nil {
 		return "", fmt.Errorf("fetch the archive: %w", err)
 	} else if size > c.limits.Packed {
-		return "", fmt.Errorf("the archive is over the limit of %s (--max-archive-size)", humanize.IBytes(uint64(c.limits.Packed)))
+		return "", c.limits.tooLarge()
 	}
 
 	if code.KeepPacked || !IsZip(f) {
@@ -180,7 +165,7 @@ func (c *Cache) open(ctx context.Context, a resource.Archive) (io.ReadCloser, er
 	if sum, stored := strings.CutPrefix(a.URL, resource.StoredScheme); stored {
 		return c.archives.Open(ctx, strings.ToLower(sum))
 	}
-	if sum := checksum(a); sum != "" {
+	if sum := a.Sum(); sum != "" {
 		if r, err := c.archives.Open(ctx, sum); !errors.Is(err, storage.ErrNotFound) {
 			return r, err
 		}

@@ -11,8 +11,10 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+	"golang.org/x/text/encoding/charmap"
 )
 
 // IsZip tells a zip by its content.
@@ -22,25 +24,50 @@ func IsZip(r io.ReaderAt) bool {
 	return err == nil && (string(magic[:]) == "PK\x03\x04" || string(magic[:]) == "PK\x05\x06")
 }
 
+func (l Limits) tooLarge() error {
+	return fmt.Errorf("the archive is over the limit of %s (--max-archive-size)", humanize.IBytes(uint64(l.Packed)))
+}
+
+// Check reports a file that is past the limits, without unpacking it.
+func (l Limits) Check(file *os.File, keepPacked bool) error {
+	info, err := file.Stat()
+	if err == nil && info.Size() > l.Packed {
+		err = l.tooLarge()
+	} else if err == nil && !keepPacked && IsZip(file) {
+		_, err = l.open(file, info.Size())
+	}
+	return err
+}
+
+func (l Limits) open(r io.ReaderAt, size int64) (*zip.Reader, error) {
+	archive, err := zip.NewReader(r, size)
+	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
+		return nil, fmt.Errorf("it is damaged or cut short: %w", err)
+	}
+	if len(archive.File) > l.Files {
+		return nil, fmt.Errorf("it has %d files, over the limit of %d (--max-archive-files)", len(archive.File), l.Files)
+	}
+	// The zip reader fails on an entry that is larger than it claims.
+	left := uint64(l.Unpacked)
+	for _, file := range archive.File {
+		if file.UncompressedSize64 > left {
+			return nil, fmt.Errorf("unpacked, it is over the limit of %s (--max-unpacked-size)", humanize.IBytes(uint64(l.Unpacked)))
+		}
+		left -= file.UncompressedSize64
+		if !utf8.ValidString(file.Name) { // then the format says that it is in this code page
+			file.Name, _ = charmap.CodePage437.NewDecoder().String(file.Name)
+		}
+	}
+	return archive, nil
+}
+
 // unzip unpacks into a new folder, with execute bits kept. Nothing, links
 // included, may lead out of that folder.
 func unzip(ctx context.Context, r io.ReaderAt, size int64, dir string, limits Limits) error {
-	archive, err := zip.NewReader(r, size)
-	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
-		return fmt.Errorf("it is damaged or cut short: %w", err)
+	archive, err := limits.open(r, size)
+	if err != nil {
+		return err
 	}
-	if len(archive.File) > limits.Files {
-		return fmt.Errorf("it has %d files, over the limit of %d (--max-archive-files)", len(archive.File), limits.Files)
-	}
-	// The zip reader fails on an entry that is larger than it claims.
-	left := uint64(limits.Unpacked)
-	for _, file := range archive.File {
-		if file.UncompressedSize64 > left {
-			return fmt.Errorf("unpacked, it is over the limit of %s (--max-unpacked-size)", humanize.IBytes(uint64(limits.Unpacked)))
-		}
-		left -= file.UncompressedSize64
-	}
-
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
 	}
@@ -81,6 +108,9 @@ func unzip(ctx context.Context, r io.ReaderAt, size int64, dir string, limits Li
 func extract(root *os.Root, name string, file *zip.File) error {
 	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
 		return err
+	}
+	if file.Flags&1 != 0 {
+		return errors.New("it is encrypted; zip it again with no password")
 	}
 	content, err := file.Open()
 	if err != nil {

@@ -47,6 +47,7 @@ type Backend struct {
 
 	mu        sync.Mutex
 	instances map[*instance]struct{}
+	ports     map[int]bool
 }
 
 // maxSocketDir leaves room for a socket's name within the 104 bytes that every system allows a path.
@@ -54,7 +55,7 @@ const maxSocketDir = 80
 
 // Open prepares the folders, and starts the guardian.
 func Open(cfg Config) (_ *Backend, err error) {
-	b := &Backend{cfg: cfg, instances: map[*instance]struct{}{}, sockets: filepath.Join(cfg.Dir, "sockets")}
+	b := &Backend{cfg: cfg, instances: map[*instance]struct{}{}, ports: map[int]bool{}, sockets: filepath.Join(cfg.Dir, "sockets")}
 	err = fetch.RemoveAll(cfg.Dir)
 	for _, dir := range []string{"code", "instances", "sockets"} {
 		err = errors.Join(err, os.MkdirAll(filepath.Join(cfg.Dir, dir), 0o700))
@@ -92,9 +93,12 @@ func (b *Backend) Close() error {
 	return fetch.RemoveAll(b.cfg.Dir)
 }
 
+// Runtimes finds interpreters, and runs commands that cannot outlive the server.
+func (b *Backend) Runtimes() *runtimes.Set { return b.runtimes }
+
 // Check implements executor.Backend.
 func (b *Backend) Check(ctx context.Context, env *resource.Environment) error {
-	_, err := b.runtimes.Command(ctx, &env.Spec.Runtime)
+	_, err := b.runtimes.Command(ctx, &env.Spec.Runtime, 0)
 	return err
 }
 

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/kaon-faas/kaon/executor"
 	"github.com/kaon-faas/kaon/executor/fetch"
+	"github.com/kaon-faas/kaon/executor/runtimes"
 	"github.com/kaon-faas/kaon/logging"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
@@ -27,6 +29,7 @@ type instance struct {
 	backend     *Backend
 	name        string
 	dir, socket string
+	port        int // in place of the socket, if it is not 0
 	cmd         *exec.Cmd
 	source      atomic.Pointer[logging.Source]
 	lastWords   tail
@@ -38,13 +41,20 @@ type instance struct {
 }
 
 // Start implements executor.Backend.
-func (b *Backend) Start(ctx context.Context, env *resource.Environment, purpose executor.Purpose) (executor.Instance, error) {
-	cmd, err := b.runtimes.Command(ctx, &env.Spec.Runtime)
+func (b *Backend) Start(ctx context.Context, env *resource.Environment, purpose executor.Purpose) (_ executor.Instance, err error) {
+	id := strings.ToLower(rand.Text()[:8])
+	in := &instance{backend: b, name: env.Name + "-" + id, socket: filepath.Join(b.sockets, id), done: make(chan struct{})}
+	if runtimes.NeedsPort(&env.Spec.Runtime) {
+		if in.port, err = b.takePort(); err != nil {
+			return nil, err
+		}
+	}
+	cmd, err := b.runtimes.Command(ctx, &env.Spec.Runtime, in.port)
 	if err != nil {
+		b.freePort(in.port)
 		return nil, err
 	}
-	id := strings.ToLower(rand.Text()[:8])
-	in := &instance{backend: b, name: env.Name + "-" + id, socket: filepath.Join(b.sockets, id), cmd: cmd, done: make(chan struct{})}
+	in.cmd = cmd
 	in.dir = filepath.Join(b.cfg.Dir, "instances", in.name)
 	in.source.Store(&logging.Source{Instance: in.name})
 
@@ -59,14 +69,18 @@ func (b *Backend) Start(ctx context.Context, env *resource.Environment, purpose 
 			cmd.Env = append(cmd.Env, v.Name+"="+v.Value)
 		}
 	}
-	cmd.Env = append(cmd.Env, "KAON_LISTEN_FD=3", b.guardian.mark+in.name, "USERFUNCVOL="+in.dir,
+	listening := "KAON_LISTEN_FD=3"
+	if in.port != 0 {
+		listening = "RUNTIME_PORT=" + strconv.Itoa(in.port)
+	}
+	cmd.Env = append(cmd.Env, listening, b.guardian.mark+in.name, "USERFUNCVOL="+in.dir,
 		"KAON_SECRETS_DIR="+filepath.Join(in.dir, "secrets"), "KAON_CONFIGS_DIR="+filepath.Join(in.dir, "configs"))
 
 	if err := in.launch(); err != nil {
 		in.removeFiles()
 		return nil, fmt.Errorf("start an instance of environment %q: %w", env.Name, err)
 	}
-	if err := executor.Ping(ctx, in); err != nil {
+	if err := in.awaitListening(ctx); err != nil {
 		err = in.explain(ctx, "the runtime exited as it started", err)
 		in.Stop(0)
 		<-in.done
@@ -83,17 +97,20 @@ func (in *instance) launch() error {
 			return err
 		}
 	}
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: in.socket, Net: "unix"})
-	if err != nil {
-		return err
+	if in.port == 0 {
+		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: in.socket, Net: "unix"})
+		if err != nil {
+			return err
+		}
+		listener.SetUnlinkOnClose(false)
+		defer listener.Close()
+		socket, err := listener.File()
+		if err != nil {
+			return err
+		}
+		defer socket.Close()
+		in.cmd.ExtraFiles = []*os.File{socket}
 	}
-	listener.SetUnlinkOnClose(false)
-	defer listener.Close()
-	socket, err := listener.File()
-	if err != nil {
-		return err
-	}
-	defer socket.Close()
 	stdout, stdoutEnd, err := os.Pipe()
 	if err != nil {
 		return err
@@ -106,7 +123,7 @@ func (in *instance) launch() error {
 	defer stderrEnd.Close()
 
 	b := in.backend
-	in.cmd.ExtraFiles, in.cmd.Stdout, in.cmd.Stderr = []*os.File{socket}, stdoutEnd, stderrEnd
+	in.cmd.Stdout, in.cmd.Stderr = stdoutEnd, stderrEnd
 	if err := b.guardian.start(in.cmd); err != nil {
 		return errors.Join(err, stdout.Close(), stderr.Close())
 	}
@@ -148,15 +165,15 @@ func (in *instance) supervise(stdout, stderr *os.File) {
 }
 
 func (in *instance) removeFiles() {
+	in.backend.freePort(in.port)
 	in.backend.releaseCode(in.name)
 	if err := errors.Join(os.RemoveAll(in.socket), fetch.RemoveAll(in.dir)); err != nil {
 		in.backend.cfg.Log.Warn("could not remove an instance's files", "instance", in.name, "error", err)
 	}
 }
 
-func (in *instance) Name() string                    { return in.name }
-func (in *instance) Addr() (network, address string) { return "unix", in.socket }
-func (in *instance) Done() <-chan struct{}           { return in.done }
+func (in *instance) Name() string          { return in.name }
+func (in *instance) Done() <-chan struct{} { return in.done }
 
 func (in *instance) Stop(grace time.Duration) {
 	in.mu.Lock()
@@ -190,6 +207,10 @@ func (in *instance) Specialize(ctx context.Context, rev *executor.Revision) (exe
 		return executor.Traits{}, executor.ErrUnreachable
 	default:
 	}
+	top := path
+	if env.Runtime.Language() != "" {
+		path = fetch.Unwrap(top, rev.Function.Spec.Package.FunctionName)
+	}
 	if err == nil && env.Version == 1 {
 		err = os.Symlink(path, filepath.Join(in.dir, "user"))
 	}
@@ -204,6 +225,11 @@ func (in *instance) Specialize(ctx context.Context, rev *executor.Revision) (exe
 	var missing error
 	if env.Runtime.Language() == resource.Python {
 		settings.Libraries, missing = b.runtimes.PythonLibraries(ctx, path)
+		if inner := fetch.Unwrap(top, ""); inner != path { // which is where a build has put its dependencies
+			settings.Libraries = append([]string{inner}, settings.Libraries...)
+		}
+	} else if env.Runtime.Language() == "" {
+		settings = nil
 	}
 	traits, err := executor.Specialize(ctx, in, rev, path, settings)
 	var refusal executor.LoadError

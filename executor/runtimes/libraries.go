@@ -147,24 +147,34 @@ func (s *Set) install(ctx context.Context, distribution string) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	run := func(python string, args ...string) error {
-		cmd := exec.CommandContext(ctx, python, args...)
-		cmd.Dir = scratch
-		_, err := s.output(cmd)
+	python, err := s.PythonWithPip(ctx, scratch)
+	if err != nil {
 		return err
 	}
-	python := s.python.Path
-	if run(python, "-c", "import pip") != nil {
-		if run(python, "-m", "venv", "venv") != nil {
-			return errors.New("this Python has neither pip nor venv; on Debian they are python3-pip and python3-venv")
-		}
-		python = filepath.Join(scratch, "venv", "bin", "python")
-	}
-	err := run(python, "-m", "pip", "install", "--quiet", "--no-input", "--disable-pip-version-check", "--retries", "1", "--target", "target", distribution)
-	if err != nil {
+	cmd := exec.CommandContext(ctx, python, "-m", "pip", "install", "--quiet", "--no-input", "--disable-pip-version-check", "--retries", "1", "--target", "target", distribution)
+	cmd.Dir = scratch
+	if _, err := s.output(cmd); err != nil {
 		return fmt.Errorf("pip: %w", err)
 	}
 	return os.Rename(filepath.Join(scratch, "target"), dir)
+}
+
+// PythonWithPip returns the functions' interpreter or, if that lacks pip, one of a virtual environment that it makes in scratch.
+func (s *Set) PythonWithPip(ctx context.Context, scratch string) (string, error) {
+	if err := s.findPython(ctx); err != nil {
+		return "", err
+	}
+	works := func(args ...string) bool {
+		cmd := exec.CommandContext(ctx, s.python.Path, args...)
+		cmd.Dir = scratch
+		return s.Run(cmd) == nil
+	}
+	if works("-c", "import pip") {
+		return s.python.Path, nil
+	} else if !works("-m", "venv", "venv") {
+		return "", errors.New("this Python has neither pip nor venv; on Debian they are python3-pip and python3-venv")
+	}
+	return filepath.Join(scratch, "venv", "bin", "python"), nil
 }
 
 var importStatement = regexp.MustCompile(`(?m)(?:^\x{FEFF}?|[;:])[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import\b|import[ \t]+([\w., \t]+))`)

@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -21,15 +22,15 @@ import (
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
-//go:embed node/*.js python/*.py python/kaon_runtime/*.py
+//go:embed node/*.js php/*.php python/*.py python/kaon_runtime/*.py
 var sources embed.FS
 
 // Config says how runtimes are run.
 type Config struct {
-	// Python and Node name the interpreters, by path or as found on PATH.
-	Python, Node string
-	// Binary is the command that runs binary.Serve.
-	Binary []string
+	// Python, Node and PHP name the interpreters, by path or as found on PATH.
+	Python, Node, PHP string
+	// Binary and Go are the commands that run binary.Serve and golang.Serve.
+	Binary, Go []string
 	// LibraryDir is where Python libraries are installed on first use.
 	LibraryDir string
 	Log        *slog.Logger
@@ -38,13 +39,14 @@ type Config struct {
 // Set is the runtimes, unpacked. An interpreter is looked for on first use, and
 // again each time until it is found.
 type Set struct {
-	// Run runs the commands that probe interpreters and install libraries.
+	// Run runs the commands that probe interpreters, install libraries and build.
 	Run func(*exec.Cmd) error
 
 	dir       string
 	cfg       Config
 	python    interpreter
 	node      interpreter
+	php       interpreter
 	libraries libraries
 }
 
@@ -68,9 +70,19 @@ func Unpack(dir string, cfg Config) (*Set, error) {
 	return &Set{Run: (*exec.Cmd).Run, dir: dir, cfg: cfg}, nil
 }
 
+// NeedsPort reports whether a runtime listens on a port that it is told, rather than on a socket that it inherits.
+func NeedsPort(runtime *resource.Runtime) bool {
+	return len(runtime.Command) > 0 || runtime.Language() == resource.PHP
+}
+
 // Command returns the command that starts an environment's runtime. Its Env has
 // only what the runtime itself needs.
-func (s *Set) Command(ctx context.Context, runtime *resource.Runtime) (cmd *exec.Cmd, err error) {
+func (s *Set) Command(ctx context.Context, runtime *resource.Runtime, port int) (cmd *exec.Cmd, err error) {
+	own := func(command []string) *exec.Cmd {
+		cmd := exec.Command(command[0], command[1:]...)
+		cmd.Args[0] = "kaon" // which is what ps shows
+		return cmd
+	}
 	switch runtime.Language() {
 	case resource.Python:
 		if err := s.findPython(ctx); err != nil {
@@ -79,19 +91,47 @@ func (s *Set) Command(ctx context.Context, runtime *resource.Runtime) (cmd *exec
 		cmd = exec.Command(s.python.Path, filepath.Join(s.dir, "python", "start.py"))
 		cmd.Env = s.pythonVariables()
 	case resource.Node:
-		const probe = `const [major, minor] = process.versions.node.split(".").map(Number);
-			console.log(JSON.stringify({path: process.execPath, major, minor}))`
-		if err := s.find(ctx, &s.node, "Node.js", "--node", 20, 0, s.cfg.Node, "-e", probe); err != nil {
+		if err := s.findNode(ctx); err != nil {
 			return nil, err
 		}
 		cmd = exec.Command(s.node.Path, filepath.Join(s.dir, "node", "server.js"))
+	case resource.PHP:
+		const probe = `echo json_encode(["path" => PHP_BINARY, "major" => PHP_MAJOR_VERSION, "minor" => PHP_MINOR_VERSION]);`
+		if err := s.find(ctx, &s.php, "PHP", "--php", 8, 0, s.cfg.PHP, "-r", probe); err != nil {
+			return nil, err
+		}
+		// Kaon limits time and size itself, and errors are for the log, not for callers.
+		settings := strings.Fields("-q -d display_errors=0 -d html_errors=0 -d log_errors=1 -d error_log=/dev/stderr -d expose_php=0 -d max_execution_time=0 -d post_max_size=0 -d upload_max_filesize=0 -d variables_order=EGPCS -S")
+		cmd = exec.Command(s.php.Path, append(settings, "127.0.0.1:"+strconv.Itoa(port), filepath.Join(s.dir, "php", "router.php"))...)
 	case resource.Binary:
-		cmd = exec.Command(s.cfg.Binary[0], s.cfg.Binary[1:]...)
-		cmd.Args[0] = "kaon" // which is what ps shows
+		cmd = own(s.cfg.Binary)
+	case resource.Go:
+		cmd = own(s.cfg.Go)
 	default:
-		return nil, fmt.Errorf("image %q has no built-in runtime; use fission/python-env, fission/node-env or fission/binary-env", runtime.Image)
+		if len(runtime.Command) == 0 {
+			return nil, fmt.Errorf("image %q has no built-in runtime; use fission/python-env, node-env, go-env, php-env or binary-env, or give the environment a --command", runtime.Image)
+		} else if _, err := exec.LookPath(runtime.Command[0]); err != nil {
+			return nil, fmt.Errorf("the environment's command cannot run on the server: %w", err)
+		}
+		cmd = exec.Command(runtime.Command[0], runtime.Command[1:]...)
 	}
 	return cmd, nil
+}
+
+// Folders returns the folder of a language's interpreter, if it has one that can be found.
+func (s *Set) Folders(ctx context.Context, language resource.Language) []string {
+	if language == resource.Python && s.findPython(ctx) == nil {
+		return []string{filepath.Dir(s.python.Path)}
+	} else if language == resource.Node && s.findNode(ctx) == nil {
+		return []string{filepath.Dir(s.node.Path)}
+	}
+	return nil
+}
+
+func (s *Set) findNode(ctx context.Context) error {
+	const probe = `const [major, minor] = process.versions.node.split(".").map(Number);
+		console.log(JSON.stringify({path: process.execPath, major, minor}))`
+	return s.find(ctx, &s.node, "Node.js", "--node", 20, 0, s.cfg.Node, "-e", probe)
 }
 
 // PreloadFlask returns the variable that makes the Python runtime import Flask as

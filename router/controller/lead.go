@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/events/topic"
@@ -97,7 +96,7 @@ func askLeader[Item any](c *Controller, name string, kind resource.Kind) func(ht
 	}
 }
 
-// Lead answers other servers' questions, and keeps the status of packages and
+// Lead answers other servers' questions, and keeps the status of
 // routes, until ctx ends. Only the holder of the lease runs it.
 func (c *Controller) Lead(ctx context.Context, instances *executor.Executor, output *logging.Collector) error {
 	g, ctx := errgroup.WithContext(ctx)
@@ -114,16 +113,12 @@ func (c *Controller) Lead(ctx context.Context, instances *executor.Executor, out
 
 	var work storage.Worklist[subject]
 	defer c.Cache.Subscribe(func(kind resource.Kind, key resource.Key) { work.Add(subject{kind, key}) })()
-	for _, kind := range []resource.Kind{resource.KindPackage, resource.KindHTTPTrigger} {
-		for _, obj := range c.Cache.List(kind) {
-			work.Add(subject{kind, resource.KeyOf(obj)})
-		}
+	for _, obj := range c.Cache.List(resource.KindHTTPTrigger) {
+		work.Add(subject{resource.KindHTTPTrigger, resource.KeyOf(obj)})
 	}
 	exists := map[resource.Key]bool{}
 	work.Run(ctx, c.Log, func(ctx context.Context, s subject) error {
 		switch obj := c.Cache.Get(s.Kind, s.Key).(type) {
-		case *resource.Package:
-			return c.reportPackage(ctx, obj)
 		case *resource.HTTPTrigger:
 			return c.reportRoute(ctx, obj)
 		default:
@@ -180,23 +175,6 @@ func (c *Controller) routesTo(function resource.Key, found func(subject)) {
 func says(obj resource.Object, v storage.Verdict) bool {
 	ready := resource.Ready(obj)
 	return ready != nil && ready.Reason == v.Reason && ready.Message == v.Message
-}
-
-func (c *Controller) reportPackage(ctx context.Context, pkg *resource.Package) error {
-	verdict, build := storage.Verdict{OK: true, Reason: "Runnable"}, resource.BuildNone
-	if err := pkg.Validate(); err != nil {
-		verdict, build = storage.Verdict{Reason: "Invalid", Message: err.Error()}, resource.BuildFailed
-	} else if why := pkg.Unrunnable(); why != "" {
-		verdict, build = storage.Verdict{Reason: "NothingToRun", Message: why}, resource.BuildFailed
-	}
-	if says(pkg, verdict) {
-		return nil
-	}
-	return storage.SetStatus(ctx, c.Store, resource.KeyOf(pkg), func(stored *resource.Package) bool {
-		s := &stored.Status
-		s.BuildStatus, s.BuildLog, s.LastUpdateTimestamp = build, verdict.Message, metav1.Now()
-		return stored.UID == pkg.UID && verdict.Record(&s.Conditions, pkg.Generation, resource.ConditionReady)
-	})
 }
 
 // reportRoute says that a route is admitted only once every gateway has it.

@@ -1,14 +1,10 @@
 package controller
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"reflect"
 	"slices"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage/resource"
@@ -46,7 +42,7 @@ func answering[Out any](op operation, status int, handle func(http.ResponseWrite
 const namespacePath = "/apis/" + resource.APIVersion + "/namespaces/{namespace}"
 
 func (c *Controller) operations() []operation {
-	const text, binary = "text/plain", "application/octet-stream"
+	const text = "text/plain"
 	get := func(path, id, summary string) operation {
 		return operation{method: http.MethodGet, path: path, id: id, summary: summary}
 	}
@@ -60,7 +56,10 @@ func (c *Controller) operations() []operation {
 		resourceOperations[*resource.Secret](c),
 		resourceOperations[*resource.ConfigMap](c),
 		c.eventOperations(),
+		c.archiveOperations(),
 		[]operation{
+			answering(operation{method: http.MethodPost, path: namespacePath + "/packages/{name}/rebuild", id: "rebuildPackage", summary: "Build a source package again"},
+				http.StatusOK, c.rebuild),
 			answering(get(namespacePath+"/environments/{name}/instances", "listEnvironmentInstances", "List an environment's instances, warm and specialized"),
 				http.StatusOK, askLeader[client.Instance](c, askInstances, resource.KindEnvironment)),
 			answering(get(namespacePath+"/functions/{name}/instances", "listFunctionInstances", "List a function's instances"),
@@ -72,10 +71,6 @@ func (c *Controller) operations() []operation {
 			answering(get("/openapi.json", "readOpenAPI", "Read this document"),
 				http.StatusOK, func(http.ResponseWriter, *http.Request) (object, error) { return c.openAPI(), nil }),
 
-			{method: http.MethodPut, path: "/v1/archives/{sha256}", id: "uploadArchive", summary: "Store an archive under its checksum",
-				rawIn: binary, status: http.StatusNoContent, serve: c.uploadArchive},
-			{method: http.MethodGet, path: "/v1/archives/{sha256}", id: "downloadArchive", summary: "Read an archive",
-				rawOut: binary, status: http.StatusOK, serve: c.downloadArchive},
 			{method: http.MethodGet, path: "/healthz", id: "checkHealth", summary: "Succeed while the process runs",
 				public: true, rawOut: text, status: http.StatusOK, serve: sayOK},
 			{method: http.MethodGet, path: "/readyz", id: "checkReadiness", summary: "Succeed while calls can be served",
@@ -100,31 +95,5 @@ func (c *Controller) checkReady(w http.ResponseWriter, r *http.Request) error {
 
 func (c *Controller) serveMetrics(w http.ResponseWriter, r *http.Request) error {
 	c.Metrics.ServeHTTP(w, r)
-	return nil
-}
-
-func (c *Controller) uploadArchive(w http.ResponseWriter, r *http.Request) error {
-	var err error = &http.MaxBytesError{}
-	if r.ContentLength <= c.MaxArchiveBytes {
-		err = c.Archives.Put(r.Context(), r.PathValue("sha256"), http.MaxBytesReader(w, r.Body, c.MaxArchiveBytes))
-	}
-	if tooLarge := new(http.MaxBytesError); errors.As(err, &tooLarge) {
-		return refusal(http.StatusRequestEntityTooLarge, client.ReasonTooLarge, "the archive is over the limit of %s (--max-archive-size)", humanize.IBytes(uint64(c.MaxArchiveBytes)))
-	} else if err == nil {
-		w.WriteHeader(http.StatusNoContent)
-	}
-	return err
-}
-
-func (c *Controller) downloadArchive(w http.ResponseWriter, r *http.Request) error {
-	content, err := c.Archives.Open(r.Context(), r.PathValue("sha256"))
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	w.Header().Set("Content-Type", "application/octet-stream")
-	if _, err := io.Copy(w, content); err != nil {
-		panic(http.ErrAbortHandler) // so that part of an archive is not taken for all of it
-	}
 	return nil
 }

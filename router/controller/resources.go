@@ -133,30 +133,14 @@ func (k kindAPI[T]) replace(w http.ResponseWriter, r *http.Request) (T, error) {
 	return k.write(w, r, k.update)
 }
 
-// fixedChange returns a field that an update changes but may not, with its value.
-func fixedChange(old, obj resource.Object) (field string, value any) {
-	switch old := old.(type) {
-	case *resource.Environment:
-		if !isBuiltIn(old) && old.Spec.Version != obj.(*resource.Environment).Spec.Version {
-			return "spec.version", old.Spec.Version
-		}
-	case *resource.MessageQueueTrigger: // whose place and waiting answers belong to one broker
-		if was := old.Spec.Broker(); was != "" && was != obj.(*resource.MessageQueueTrigger).Spec.Broker() {
-			return "spec.messageQueueType", was
-		}
-	}
-	return "", nil
-}
-
 func (k kindAPI[T]) update(ctx context.Context, obj resource.Object) (resource.Object, error) {
 	for unconditional := obj.GetResourceVersion() == ""; ; {
 		old, err := k.Store.Get(ctx, k.kind, resource.KeyOf(obj))
 		if err != nil {
 			return nil, err
 		}
-		if field, value := fixedChange(old, obj); field != "" {
-			problem := fmt.Sprintf("%s: is %v and cannot change; delete the %s and create it again", field, value, k.kind.Singular())
-			return nil, &resource.InvalidError{Kind: k.kind, Name: old.GetName(), Problems: []string{problem}}
+		if err := resource.CheckUpdate(old, obj); err != nil {
+			return nil, err
 		}
 		if unconditional {
 			obj.SetResourceVersion(old.GetResourceVersion())
@@ -177,6 +161,7 @@ func (k kindAPI[T]) write(w http.ResponseWriter, r *http.Request, put func(conte
 	if err != nil {
 		return none, err
 	}
+	defer k.holdFor(r.Context(), obj)()
 	stored, err := put(r.Context(), obj)
 	if err != nil {
 		return none, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"sync"
 	"time"
 
@@ -55,7 +56,7 @@ func (x *exchange) run(abort context.Context) (sent bool) {
 	}
 	conn := x.conn
 	defer context.AfterFunc(abort, func() { _ = conn.Close() })() // which fails the read below
-	if x.call.Body != nil {
+	if x.call.Body != nil && !wantsSocket(x.call) {
 		x.uploaded = make(chan error, 1)
 		go func() { x.uploaded <- upload(conn, x.call, x.clock) }()
 	}
@@ -100,11 +101,14 @@ func (x *exchange) send() bool {
 
 // receive passes the answer on, and reports whether the connection can take another request.
 func (x *exchange) receive() (reusable bool, err error) {
-	answer, body, reusable, err := readAnswer(x.conn.Reader, x.call.Request.Method)
+	answer, body, reusable, err := readAnswer(x.conn.Reader, x.call.Request.Method, wantsSocket(x.call))
 	if err != nil {
 		return false, err
 	}
-	x.status = answer.Status
+	if x.status = answer.Status; x.status == http.StatusSwitchingProtocols {
+		x.tunnel(answer)
+		return false, nil
+	}
 	if body != nil && (answer.Length < 0 || answer.Length > bus.MaxInline || x.clock.streaming()) {
 		return reusable, x.stream(answer, body)
 	}

@@ -52,7 +52,7 @@ func appendRequest(b []byte, call *bus.Call, slot *executor.Slot) []byte {
 	if call.Body != nil {
 		length = call.Length
 	}
-	if method := call.Request.Method; length < 0 {
+	if method := call.Request.Method; length < 0 && !wantsSocket(call) {
 		add("Transfer-Encoding", "chunked")
 	} else if length > 0 || method == http.MethodPost || method == http.MethodPut || method == http.MethodPatch {
 		b = append(strconv.AppendInt(append(b, "Content-Length: "...), length, 10), "\r\n"...)
@@ -92,16 +92,16 @@ func upload(conn *executor.Conn, call *bus.Call, clock *clock) error {
 var heads = sync.Pool{New: func() any { return new(fasthttp.ResponseHeader) }}
 
 // readAnswer reads up to the body, which is nil if the answer has none.
-func readAnswer(r *bufio.Reader, method string) (answer *bus.Answer, body io.Reader, reusable bool, err error) {
+func readAnswer(r *bufio.Reader, method string, maySwitch bool) (answer *bus.Answer, body io.Reader, reusable bool, err error) {
 	head := heads.Get().(*fasthttp.ResponseHeader)
 	defer heads.Put(head)
 	head.DisableNormalizing()
 	head.SetNoDefaultContentType(true)
-	for answer == nil || answer.Status < http.StatusOK {
+	for answer == nil || answer.Status < http.StatusOK && answer.Status != http.StatusSwitchingProtocols {
 		if err := head.Read(r); err != nil {
 			return nil, nil, false, err
 		}
-		if answer = (&bus.Answer{Status: head.StatusCode(), Length: int64(max(head.ContentLength(), -1))}); answer.Status == http.StatusSwitchingProtocols || answer.Status > 999 {
+		if answer = (&bus.Answer{Status: head.StatusCode(), Length: int64(max(head.ContentLength(), -1))}); answer.Status == http.StatusSwitchingProtocols && !maySwitch || answer.Status > 999 {
 			return nil, nil, false, fmt.Errorf("the function answered with status %d", answer.Status)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -58,12 +59,21 @@ func (g *Gateway) call(r *request, to destination) {
 		return
 	}
 
+	var s *socket
+	if r.wantsSocket() {
+		s = &socket{ready: make(chan struct{})}
+		call.Body, call.Length = s, -1
+		call.Request.Header += bus.Header(bus.AppendHeader(bus.AppendHeader(nil, "Connection", "Upgrade"), "Upgrade", "websocket"))
+	}
+
 	ctx, leave := context.WithCancelCause(context.Background())
 	watch := r.conn.watch(func() { leave(errCallerLeft) })
 	answer, err := g.Caller.Call(ctx, call)
 	switch {
 	case err != nil:
 		r.fail(g.failure(err))
+	case answer.Status == http.StatusSwitchingProtocols:
+		g.tunnel(r, s, answer)
 	case answer.Body != nil:
 		r.stream(answer, watch.stop)
 		return

@@ -53,7 +53,38 @@ func (a *Archives) Open(_ context.Context, sum string) (io.ReadCloser, error) {
 			return nil, err
 		}
 	}
-	return nil, fmt.Errorf("archive %q %w", sum, storage.ErrNotFound)
+	return nil, storage.NoArchive(sum)
+}
+
+// Stat implements storage.Archives.
+func (a *Archives) Stat(_ context.Context, sum string) (storage.ArchiveInfo, error) {
+	if storage.ValidSum(sum) {
+		if info, err := os.Stat(filepath.Join(a.dir, sum)); err == nil {
+			return storage.ArchiveInfo{Sum: sum, Size: info.Size(), Stored: info.ModTime()}, nil
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return storage.ArchiveInfo{}, err
+		}
+	}
+	return storage.ArchiveInfo{}, storage.NoArchive(sum)
+}
+
+// List implements storage.Archives.
+func (a *Archives) List(ctx context.Context) (all []storage.ArchiveInfo, _ error) {
+	entries, err := os.ReadDir(a.dir)
+	for _, entry := range entries {
+		if info, err := a.Stat(ctx, entry.Name()); err == nil {
+			all = append(all, info)
+		}
+	}
+	return all, err
+}
+
+// Delete implements storage.Archives.
+func (a *Archives) Delete(_ context.Context, sum string) error {
+	if !storage.ValidSum(sum) {
+		return nil
+	}
+	return os.RemoveAll(filepath.Join(a.dir, sum))
 }
 
 const partialPattern = ".partial-*"

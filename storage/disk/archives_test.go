@@ -19,7 +19,7 @@ func TestContractLeavingNoPartialFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	storagetest.RunArchives(t, archives)
-	if entries, _ := os.ReadDir(dir); len(entries) != 1 {
-		t.Errorf("one archive left %v", entries)
+	if entries, _ := os.ReadDir(dir); len(entries) != 2 {
+		t.Errorf("two archives left %v", entries)
 	}
 }

@@ -29,6 +29,7 @@ const (
 	BusDir       = "bus"
 	ArchivesDir  = "archives"
 	LibrariesDir = "libraries"
+	CacheDir     = "cache"
 	RunDir       = "run"
 )
 

@@ -36,6 +36,17 @@ func (r *Records) All(ctx context.Context) (map[string][]byte, error) {
 	return nil, errors.Join(errors.New("the listing of records was cut short"), ctx.Err())
 }
 
+// Get returns a record, or nil if there is none.
+func (r *Records) Get(ctx context.Context, key string) ([]byte, error) {
+	entry, err := r.kv.Get(ctx, key)
+	if errors.Is(err, jetstream.ErrKeyNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return entry.Value(), nil
+}
+
 // Put stores a record.
 func (r *Records) Put(ctx context.Context, key string, value []byte) error {
 	_, err := r.kv.Put(ctx, key, value)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -16,10 +17,13 @@ import (
 const bucket = "kaon_archives"
 
 // Archives implements storage.Archives. Its bucket appears with the first archive.
-type Archives struct{ js jetstream.JetStream }
+type Archives struct {
+	js    jetstream.JetStream
+	blobs bus.Blobs
+}
 
 // New returns the archives of a bus.
-func New(b *bus.Bus) *Archives { return &Archives{b.JetStream()} }
+func New(b *bus.Bus) *Archives { return &Archives{b.JetStream(), b.Blobs(bucket)} }
 
 // Put implements storage.Archives.
 func (a *Archives) Put(ctx context.Context, sum string, content io.Reader) error {
@@ -58,10 +62,54 @@ func (a *Archives) Open(ctx context.Context, sum string) (io.ReadCloser, error) 
 		}
 		cancel()
 	}
-	if errors.Is(err, jetstream.ErrBucketNotFound) || errors.Is(err, jetstream.ErrObjectNotFound) {
-		return nil, fmt.Errorf("archive %q %w", sum, storage.ErrNotFound)
+	if absent(err) {
+		err = storage.NoArchive(sum)
 	}
 	return nil, err
+}
+
+func absent(err error) bool {
+	return errors.Is(err, jetstream.ErrBucketNotFound) || errors.Is(err, jetstream.ErrObjectNotFound) || errors.Is(err, jetstream.ErrNoObjectsFound)
+}
+
+func describe(object *jetstream.ObjectInfo) storage.ArchiveInfo {
+	return storage.ArchiveInfo{Sum: object.Name, Size: int64(object.Size), Stored: object.ModTime}
+}
+
+// Stat implements storage.Archives.
+func (a *Archives) Stat(ctx context.Context, sum string) (storage.ArchiveInfo, error) {
+	store, err := a.js.ObjectStore(ctx, bucket)
+	if err == nil {
+		var object *jetstream.ObjectInfo
+		if object, err = store.GetInfo(ctx, sum); err == nil {
+			return describe(object), nil
+		}
+	}
+	if absent(err) || !storage.ValidSum(sum) {
+		err = storage.NoArchive(sum)
+	}
+	return storage.ArchiveInfo{}, err
+}
+
+// List implements storage.Archives.
+func (a *Archives) List(ctx context.Context) (all []storage.ArchiveInfo, _ error) {
+	store, err := a.js.ObjectStore(ctx, bucket)
+	var objects []*jetstream.ObjectInfo
+	if err == nil {
+		objects, err = store.List(ctx)
+	}
+	for _, object := range objects {
+		all = append(all, describe(object))
+	}
+	if absent(err) {
+		err = nil
+	}
+	return all, err
+}
+
+// Delete implements storage.Archives.
+func (a *Archives) Delete(ctx context.Context, sum string) error {
+	return a.blobs.Sweep(ctx, func(name string, _ time.Time) bool { return name == sum })
 }
 
 type reader struct {

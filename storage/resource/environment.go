@@ -39,11 +39,15 @@ type EnvironmentSpec struct {
 	AllowedFunctionsPerContainer string `json:"allowedFunctionsPerContainer,omitempty"`
 	AllowAccessToExternalNetwork bool   `json:"allowAccessToExternalNetwork,omitempty"`
 	ImagePullSecret              string `json:"imagepullsecret,omitempty"`
+	// FileExtensions, without their dots, make the CLI pick this environment for new functions.
+	FileExtensions []string `json:"fileExtensions,omitempty"`
 }
 
 // Runtime describes the instances of an Environment.
 type Runtime struct {
-	Image     string            `json:"image"`
+	Image string `json:"image"`
+	// Command is a program of the server's machine that speaks the specialize protocol, and its arguments. It stands in for Image.
+	Command   []string          `json:"command,omitempty"`
 	Container *corev1.Container `json:"container,omitempty"`
 	PodSpec   *corev1.PodSpec   `json:"podspec,omitempty"`
 }
@@ -64,26 +68,32 @@ const (
 	Python Language = "python"
 	Node   Language = "node"
 	Binary Language = "binary"
+	Go     Language = "go"
+	PHP    Language = "php"
 )
 
-var officialImage = regexp.MustCompile(`(?:^|/)(python|node|nodejs|binary)-(?:env|runtime)(?:-[a-z0-9.-]+)?(?:[:@][^/]*)?$`)
+var officialImage = regexp.MustCompile(`(?:^|/)(python|node|nodejs|binary|go|php)\d*-(?:env|runtime)(?:-[a-z0-9.-]+)?(?:[:@][^/]*)?$`)
 
 // Language returns the built-in runtime that the image selects, or "".
 func (r *Runtime) Language() Language {
-	if match := officialImage.FindStringSubmatch(r.Image); match != nil {
+	if match := officialImage.FindStringSubmatch(r.Image); match != nil && len(r.Command) == 0 {
 		return Language(strings.TrimSuffix(match[1], "js"))
 	}
 	return ""
 }
 
 // Variables returns the environment variables of the runtime's container. Later ones win.
-func (r *Runtime) Variables() []corev1.EnvVar {
-	var variables []corev1.EnvVar
-	if r.PodSpec != nil && len(r.PodSpec.Containers) > 0 {
-		variables = r.PodSpec.Containers[0].Env
+func (r *Runtime) Variables() []corev1.EnvVar { return variablesOf(r.PodSpec, r.Container) }
+
+// Variables returns the environment variables of the builder's container. Later ones win.
+func (b *Builder) Variables() []corev1.EnvVar { return variablesOf(b.PodSpec, b.Container) }
+
+func variablesOf(pod *corev1.PodSpec, container *corev1.Container) (variables []corev1.EnvVar) {
+	if pod != nil && len(pod.Containers) > 0 {
+		variables = pod.Containers[0].Env
 	}
-	if r.Container != nil {
-		variables = slices.Concat(variables, r.Container.Env)
+	if container != nil {
+		variables = slices.Concat(variables, container.Env)
 	}
 	return variables
 }
@@ -91,7 +101,7 @@ func (r *Runtime) Variables() []corev1.EnvVar {
 // BuiltInEnvironment returns the environment that appears when a name is first
 // used, or nil if the name is not that of a built-in runtime.
 func BuiltInEnvironment(key Key) *Environment {
-	language, ok := map[string]Language{"python": Python, "node": Node, "nodejs": Node, "binary": Binary, "shell": Binary}[key.Name]
+	language, ok := map[string]Language{"python": Python, "node": Node, "nodejs": Node, "binary": Binary, "shell": Binary, "go": Go, "php": PHP}[key.Name]
 	if !ok {
 		return nil
 	}
@@ -116,7 +126,9 @@ func (e *Environment) Default() { setType(e) }
 func (e *Environment) Validate() error {
 	c, s := check(e), &e.Spec
 	c.require(s.Version >= 1 && s.Version <= 3, "spec.version", "must be 1, 2 or 3, not %d", s.Version)
-	c.require(strings.TrimSpace(s.Runtime.Image) != "", "spec.runtime.image", "is required")
+	c.require(strings.TrimSpace(s.Runtime.Image) != "" || len(s.Runtime.Command) > 0, "spec.runtime.image", "is required, unless there is a command")
+	c.buildCommand("spec.builder.command", s.Builder.Command)
+	c.variables("spec.builder.container.env", s.Builder.Variables())
 	if s.PoolSize != nil {
 		c.count("spec.poolsize", *s.PoolSize)
 	}
@@ -130,27 +142,30 @@ func (e *Environment) Validate() error {
 func (e *Environment) Warnings() []string {
 	var u unused
 	s := &e.Spec
-	u.add(s.Runtime.Language() == "", "spec.runtime.image",
-		"images are not run, and only fission/python-env, fission/node-env and fission/binary-env select a built-in runtime")
-	u.add(isSet(s.Builder), "spec.builder", whyNoBuilds)
+	u.add(s.Runtime.Language() == "" && len(s.Runtime.Command) == 0, "spec.runtime.image",
+		"images are not run; Fission's for Python, Node.js, Go, PHP and binaries select a built-in runtime, and any other language needs a runtime.command")
 	u.add(s.Version < 3 && s.PoolSize != nil && *s.PoolSize != 0 && *s.PoolSize != 3, "spec.poolsize", "versions 1 and 2 always keep 3 instances")
 	u.add(isSet(s.Resources), "spec.resources", whyProcesses)
 	u.add(s.AllowedFunctionsPerContainer == "infinite", "spec.allowedFunctionsPerContainer", "each function has instances of its own")
 	u.add(s.AllowAccessToExternalNetwork, "spec.allowAccessToExternalNetwork", "instances can always reach the network")
 	u.add(s.ImagePullSecret != "", "spec.imagepullsecret", whyProcesses)
-	u.variables("spec.runtime.container.env", s.Runtime.Variables())
+	u.container("spec.runtime", s.Runtime.PodSpec, s.Runtime.Container)
+	u.container("spec.builder", s.Builder.PodSpec, s.Builder.Container)
+	return u
+}
 
+func (u *unused) container(field string, pod *corev1.PodSpec, container *corev1.Container) {
+	u.variables(field+".container.env", variablesOf(pod, container))
 	beyondVariables := func(c corev1.Container) bool {
 		c.Name, c.Env = "", nil
 		return isSet(c)
 	}
-	u.add(s.Runtime.Container != nil && beyondVariables(*s.Runtime.Container), "spec.runtime.container, apart from env,", whyProcesses)
-	if s.Runtime.PodSpec != nil {
-		pod := *s.Runtime.PodSpec
-		if len(pod.Containers) == 1 && !beyondVariables(pod.Containers[0]) {
-			pod.Containers = nil
+	u.add(container != nil && beyondVariables(*container), field+".container, apart from env,", whyProcesses)
+	if pod != nil {
+		rest := *pod
+		if len(rest.Containers) == 1 && !beyondVariables(rest.Containers[0]) {
+			rest.Containers = nil
 		}
-		u.add(isSet(pod), "spec.runtime.podspec, apart from its first container's env,", whyProcesses)
+		u.add(isSet(rest), field+".podspec, apart from its first container's env,", whyProcesses)
 	}
-	return u
 }

@@ -139,6 +139,8 @@ type TopicRef struct {
 
 // Values of FunctionStatus.Phase.
 const (
+	// PhaseBuilding means that its package is being built. An earlier version may still serve.
+	PhaseBuilding = "Building"
 	// PhaseFailed means that the current spec does not load. An earlier one may still serve.
 	PhaseFailed = "Failed"
 	// PhaseDeployed means that the function is ready and nothing is running.
@@ -151,7 +153,7 @@ const (
 type FunctionStatus struct {
 	Status `json:",inline"`
 	Phase  string `json:"phase,omitempty"`
-	// ObservedPackage and ObservedEnvironment are the Stamps that the conditions speak of.
+	// ObservedPackage and ObservedEnvironment are the CodeStamp and the Stamp that the conditions speak of.
 	ObservedPackage     string `json:"observedPackage,omitempty"`
 	ObservedEnvironment string `json:"observedEnvironment,omitempty"`
 	// ObservedValues is the Stamps of its Uses, with commas between them. A missing one's is empty.
@@ -270,7 +272,6 @@ func (f *Function) Warnings() []string {
 	u.add(isSet(s.Resources), "spec.resources", whyProcesses)
 	u.add(s.PodSpec != nil, "spec.podspec", whyProcesses)
 	u.variables("spec.env", s.Env)
-	u.add(s.Streaming != nil && s.Streaming.Protocol == "websocket", "spec.streaming.protocol", "the gateway does not carry WebSockets")
 	u.add(s.Tool != nil, "spec.tool", whyAbsent)
 	u.add(s.ProvisionedConcurrency != nil, "spec.provisionedConcurrency", "use retainPods, or newdeploy with MinScale")
 	u.add(s.Versioning != nil, "spec.versioning", whyAbsent)

@@ -65,16 +65,47 @@ type OCIArchive struct {
 // IsEmpty reports whether the archive holds and names nothing.
 func (a *Archive) IsEmpty() bool { return len(a.Literal) == 0 && a.URL == "" && a.OCI == nil }
 
+// HasContent reports whether the archive is inline or at a URL.
+func (a *Archive) HasContent() bool { return len(a.Literal) > 0 || a.URL != "" }
+
+// Sum returns the SHA-256 that the content must have, or "" if that is not known.
+func (a *Archive) Sum() string {
+	if len(a.Literal) > 0 {
+		return fmt.Sprintf("%x", sha256.Sum256(a.Literal))
+	} else if stored, is := strings.CutPrefix(a.URL, StoredScheme); is {
+		return strings.ToLower(stored)
+	}
+	return strings.ToLower(a.Checksum.Sum)
+}
+
+// StoredArchive names the archive with that SHA-256 in Kaon's own storage.
+func StoredArchive(sum string) Archive {
+	return Archive{Type: "url", URL: StoredScheme + sum, Checksum: Checksum{Type: "sha256", Sum: sum}}
+}
+
 // Values of PackageStatus.BuildStatus.
 const (
-	BuildNone   = "none"
-	BuildFailed = "failed"
+	BuildNone      = "none"
+	BuildPending   = "pending"
+	BuildRunning   = "running"
+	BuildSucceeded = "succeeded"
+	BuildFailed    = "failed"
 )
+
+// ReasonBuilding is that of the Ready condition of a Package whose build has not ended, and of its Functions.
+const ReasonBuilding = "Building"
 
 // PackageStatus says whether a Package can run.
 type PackageStatus struct {
-	BuildStatus         string             `json:"buildstatus,omitempty"`
-	BuildLog            string             `json:"buildlog,omitempty"`
+	BuildStatus string `json:"buildstatus,omitempty"`
+	// BuildLog is the end of the build's output, after the first BuildLogStart bytes.
+	BuildLog      string `json:"buildlog,omitempty"`
+	BuildLogStart int64  `json:"buildLogStart,omitempty"`
+	// BuildKey is the same for builds that give the same result, and Rebuilds counts those that were asked for anyway.
+	BuildKey string `json:"buildKey,omitempty"`
+	Rebuilds int    `json:"rebuilds,omitempty"`
+	// Deployment is the build's result. The spec stays as its author wrote it.
+	Deployment          Archive            `json:"deployment,omitzero"`
 	LastUpdateTimestamp metav1.Time        `json:"lastUpdateTimestamp,omitzero"`
 	Conditions          []metav1.Condition `json:"conditions,omitempty"`
 }
@@ -91,17 +122,48 @@ func (p *Package) Default() {
 	fill(&p.Spec.Environment.Namespace, p.Namespace)
 }
 
-// Unrunnable says why the package has nothing to run, or returns "".
-func (p *Package) Unrunnable() string {
-	switch deployment := &p.Spec.Deployment; {
-	case len(deployment.Literal) > 0 || deployment.URL != "":
-		return ""
-	case deployment.OCI != nil:
-		return "code inside an image cannot run as a process; give a deployment archive"
-	case !p.Spec.Source.IsEmpty():
-		return whyNoBuilds + "; build it yourself and give the result as the deployment archive"
+// EnvironmentKey returns the key of the Environment that builds the package.
+func (p *Package) EnvironmentKey() Key { return Key{p.Namespace, p.Spec.Environment.Name} }
+
+// Building reports whether the package has source whose build has yet to end.
+func (p *Package) Building() bool {
+	ready := Ready(p)
+	return p.Spec.Source.HasContent() && (ready == nil || ready.Reason == ReasonBuilding)
+}
+
+// Runnable returns the archive that runs, or else why there is none.
+func (p *Package) Runnable() (_ Archive, why string) {
+	switch s := &p.Spec; {
+	case p.Building():
+		return Archive{}, "it is being built"
+	case s.Source.HasContent() && p.Status.BuildStatus == BuildSucceeded:
+		return p.Status.Deployment, ""
+	case s.Source.HasContent() && p.Status.BuildStatus != BuildNone:
+		return Archive{}, "its build failed: " + Ready(p).Message
+	case s.Deployment.HasContent():
+		return s.Deployment, ""
+	case s.Deployment.OCI != nil:
+		return Archive{}, "code inside an image cannot run as a process; give a deployment archive"
 	}
-	return "it has neither a source nor a deployment archive"
+	return Archive{}, "it has neither a source nor a deployment archive"
+}
+
+// CodeStamp is the package's Stamp, and for one with source also changes when a build ends.
+func (p *Package) CodeStamp() string {
+	if !p.Spec.Source.HasContent() || p.Building() {
+		return Stamp(p)
+	}
+	return Stamp(p) + "/" + p.Status.BuildStatus + p.Status.BuildKey
+}
+
+// Sums lists the stored archives that the package may need.
+func (p *Package) Sums() (sums []string) {
+	for _, a := range []*Archive{&p.Spec.Source, &p.Spec.Deployment, &p.Status.Deployment} {
+		if a.URL != "" && a.Sum() != "" {
+			sums = append(sums, a.Sum())
+		}
+	}
+	return sums
 }
 
 var sha256Hex = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
@@ -112,10 +174,16 @@ func (p *Package) Validate() error {
 	c.reference("spec.environment", p.Spec.Environment.Namespace, p.Spec.Environment.Name)
 	c.archive("spec.source", &p.Spec.Source)
 	c.archive("spec.deployment", &p.Spec.Deployment)
+	c.require(len(p.Spec.Source.Literal)+len(p.Spec.Deployment.Literal) <= MaxLiteral*3/2, "spec", "has too much inline code in its two archives together; upload one of them")
+	c.buildCommand("spec.buildcmd", p.Spec.BuildCommand)
 	name := p.Annotations[AnnotationFilename]
 	c.require(!strings.ContainsAny(name, "/\x00") && name != "." && name != ".." && len(name) <= 255,
 		"metadata.annotations", "%s must be a file's name without a folder, not %q", AnnotationFilename, name)
 	return c.err()
+}
+
+func (c *checker) buildCommand(field, command string) {
+	c.require(!strings.ContainsAny(command, ";|&`$()<>\r\n\x00"), field, "is run with no shell, so it cannot have any of ; | & ` $ ( ) < > or a line break; put it in a script such as ./build.sh")
 }
 
 func (c *checker) archive(field string, a *Archive) {
@@ -137,15 +205,14 @@ func (c *checker) archive(field string, a *Archive) {
 func (p *Package) Warnings() []string {
 	var u unused
 	s := &p.Spec
-	u.add(!s.Source.IsEmpty(), "spec.source", whyNoBuilds)
-	u.add(s.BuildCommand != "", "spec.buildcmd", whyNoBuilds)
+	u.add(s.BuildCommand != "" && !s.Source.HasContent(), "spec.buildcmd", "only source is built; give the code with --src")
 	u.add(s.Deployment.OCI != nil, "spec.deployment.oci", whyProcesses)
 	if d := &s.Deployment; len(d.Literal) > 0 && d.Checksum.Sum != "" {
 		u.add(!strings.EqualFold(d.Checksum.Sum, fmt.Sprintf("%x", sha256.Sum256(d.Literal))), "spec.deployment.checksum", "inline code is not checked, and this is not its sum")
 	}
 	for _, folder := range [][2]string{{"/secrets/", "KAON_SECRETS_DIR"}, {"/configs/", "KAON_CONFIGS_DIR"}} {
 		for _, before := range "\"'` " {
-			if bytes.Contains(s.Deployment.Literal, []byte(string(before)+folder[0])) {
+			if named := []byte(string(before) + folder[0]); bytes.Contains(s.Deployment.Literal, named) || bytes.Contains(s.Source.Literal, named) {
 				u = append(u, "the code names "+folder[0]+", which only a pod has; read the folder from "+folder[1])
 				break
 			}

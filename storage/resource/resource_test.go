@@ -43,7 +43,7 @@ func TestProblemsAndWarningsNameTheirField(t *testing.T) {
 		{pkg, `{"environment": {"namespace": "other"}}`, "spec.environment.namespace", ""},
 		{pkg, `{"deployment": {"url": "file:///etc/passwd"}}`, "spec.deployment.url", ""},
 		{pkg, `{"deployment": {"url": "http://a.test/b", "checksum": {"sum": "abc"}}}`, "spec.deployment.checksum.sum", ""},
-		{pkg, `{"source": {"literal": "eA=="}}`, "", "spec.source"},
+		{pkg, `{"source": {"literal": "eA=="}}`, "", ""},
 		{fn, `{"InvokeStrategy": {"ExecutionStrategy": {"ExecutorType": "newdeploy"}}}`, "MaxScale", ""},
 		{fn, `{"InvokeStrategy": {"ExecutionStrategy": {"MinScale": 2}}}`, "", "MinScale"},
 		{fn, `{"functionTimeout": 99999999999}`, "spec.functionTimeout", ""},
@@ -76,7 +76,7 @@ func TestOfficialImagesSelectARuntime(t *testing.T) {
 	for image, want := range map[string]resource.Language{
 		"fission/python-env": "python", "ghcr.io/fission/python-env-3.9:1.34.0": "python", "fission/node-env-16": "node",
 		"mirror.test:5000/fission/node-env:latest": "node", "fission/binary-env@sha256:00": "binary",
-		"fission/python-fastapi-env": "", "fission/python-builder": "", "fission/go-env-1.16": "", "python:3.13": "", "python-env/other": "",
+		"fission/python-fastapi-env": "", "fission/python-builder": "", "fission/go-env-1.16": "go", "fission/php7-env": "php", "fission/jvm-env": "", "python:3.13": "", "python-env/other": "",
 	} {
 		if got := (&resource.Runtime{Image: image}).Language(); got != want {
 			t.Errorf("%s selects %q, want %q", image, got, want)

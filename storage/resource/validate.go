@@ -24,6 +24,20 @@ func (e *InvalidError) Error() string {
 	return fmt.Sprintf("%s %q is invalid: %s", e.Kind.Singular(), e.Name, strings.Join(e.Problems, "; "))
 }
 
+// CheckUpdate reports a change to a field that cannot change.
+func CheckUpdate(old, obj Object) error {
+	c := &checker{obj: obj}
+	const fixed = "is %v and cannot change; delete the %s and create it again"
+	switch old := old.(type) {
+	case *Environment:
+		c.require(old.Annotations[AnnotationBuiltIn] == "true" || old.Spec.Version == obj.(*Environment).Spec.Version, "spec.version", fixed, old.Spec.Version, "environment")
+	case *MessageQueueTrigger: // whose place and waiting answers belong to one broker
+		was := old.Spec.Broker()
+		c.require(was == "" || was == obj.(*MessageQueueTrigger).Spec.Broker(), "spec.messageQueueType", fixed, was, "trigger")
+	}
+	return c.err()
+}
+
 // ValidName reports whether s can name an object or a namespace.
 func ValidName(s string) bool {
 	if s == "" || len(s) > validation.DNS1123LabelMaxLength || s[0] == '-' || s[len(s)-1] == '-' {
@@ -122,7 +136,6 @@ func (u *unused) variables(field string, variables []corev1.EnvVar) {
 const (
 	whyProcesses = "instances are processes, not pods"
 	whyAbsent    = "Kaon does not have this feature"
-	whyNoBuilds  = "Kaon does not build source packages"
 )
 
 // isSet reports whether v differs from its zero value, taking empty lists and maps for absent.

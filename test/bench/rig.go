@@ -140,7 +140,7 @@ func (r *rig) serveFunction(file string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	node, err := set.Command(r.ctx, &resource.Runtime{Image: "fission/node-env"})
+	node, err := set.Command(r.ctx, &resource.Runtime{Image: "fission/node-env"}, 0)
 	if err != nil {
 		return "", err
 	}

@@ -16,6 +16,7 @@ import (
 // A change is the writes of one command. The store has no transactions, so if
 // the command fails they are undone one by one.
 type change struct {
+	*app
 	api      *client.Client
 	undo     []func(context.Context) error
 	messages []string
@@ -23,7 +24,7 @@ type change struct {
 
 // change runs do, and prints its messages if it succeeds.
 func (a *app) change(ctx context.Context, do func(*change) error) error {
-	c := &change{api: a.client()}
+	c := &change{app: a, api: a.client()}
 	err := do(c)
 	if err == nil {
 		for _, message := range c.messages {
@@ -38,7 +39,7 @@ func (a *app) change(ctx context.Context, do func(*change) error) error {
 			return fmt.Errorf("%w; undoing the change failed too: %w", err, undoErr)
 		}
 	}
-	if failure := new(client.LoadError); errors.As(err, &failure) {
+	if load, build := new(client.LoadError), new(client.BuildError); errors.As(err, &load) || errors.As(err, &build) {
 		return fmt.Errorf("%w; nothing was changed", err)
 	}
 	return err
@@ -81,6 +82,9 @@ func update[T resource.Object](ctx context.Context, c *change, key resource.Key,
 // awaitLoaded waits until the functions serve their current code. If the change
 // is undone, it also waits for them to report their earlier state again.
 func (c *change) awaitLoaded(ctx context.Context, namespace string, functions ...string) error {
+	if c.noWait {
+		return nil
+	}
 	c.undo = slices.Insert(c.undo, 0, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
@@ -89,7 +93,7 @@ func (c *change) awaitLoaded(ctx context.Context, namespace string, functions ..
 		}
 		return nil
 	})
-	if terminal, err := os.Stderr.Stat(); err == nil && terminal.Mode()&os.ModeCharDevice != 0 {
+	if onTerminal() {
 		defer time.AfterFunc(3*time.Second, func() {
 			fmt.Fprintln(os.Stderr, "Waiting for the code to load; the server's terminal shows its output.")
 		}).Stop()

@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -13,147 +13,193 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"strings"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kaon-faas/kaon/cmd/internal/pack"
+	"github.com/kaon-faas/kaon/builder/pack"
+	"github.com/kaon-faas/kaon/cmd/internal/spec"
 	"github.com/kaon-faas/kaon/executor/fetch"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
-// codeFlags are the ways to give a function its code.
+// codeFlags are the ways to give a package its code.
 type codeFlags struct {
-	file     string
-	deploy   []string
-	checksum string
-	insecure bool
+	file           string
+	source, deploy input
+	buildCommand   string
+	insecure       bool
+	changed        func(flag string) bool
+	// compiled says that the environment runs nothing that it has not built.
+	compiled bool
 }
 
-func (f *codeFlags) register(flags *pflag.FlagSet) {
-	flags.StringVar(&f.file, "code", "", "one file, or its URL")
-	flags.StringArrayVar(&f.deploy, "deployarchive", nil, "a zip or its URL, or files, folders and patterns to zip; repeatable")
-	flags.StringVar(&f.checksum, "deploychecksum", "", "the SHA-256 that the code at a URL must have")
+// An input is what one archive is made from: a URL, or files, folders and patterns.
+type input struct {
+	items    []string
+	checksum string
+	// asIs is for --code, whose one file is not zipped.
+	asIs bool
+}
+
+func (f *codeFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	f.changed = flags.Changed
+	flags.StringVar(&f.file, "code", "", "one file or its URL, or a folder to build")
+	flags.StringArrayVar(&f.source.items, "sourcearchive", nil, "source to build: a zip or its URL, or files, folders and patterns to zip; repeatable")
+	flags.StringArrayVar(&f.deploy.items, "deployarchive", nil, "code that is ready to run, in the same forms; repeatable")
+	flags.StringVar(&f.buildCommand, "buildcmd", "", "a command that builds $SRC_PKG into $DEPLOY_PKG, such as ./build.sh (default: the language's)")
+	flags.StringVar(&f.source.checksum, "srcchecksum", "", "the SHA-256 that source at a URL must have")
+	flags.StringVar(&f.deploy.checksum, "deploychecksum", "", "the SHA-256 that the code at a URL must have")
 	flags.BoolVar(&f.insecure, "insecure", false, "do not fix the checksum of code at a URL")
-	unsupported(flags, "Kaon does not build source packages; build it yourself and give the result to --deploy", "sourcearchive", "srcchecksum", "buildcmd")
 	unsupported(flags, "code inside an image cannot run as a process", "oci")
 }
 
-func (f *codeFlags) given() bool { return f.file != "" || len(f.deploy) > 0 }
+func (f *codeFlags) given() bool { return f.first() != "" }
 
 // first is the first thing that the user named.
 func (f *codeFlags) first() string {
-	if f.file != "" || len(f.deploy) == 0 {
-		return f.file
-	}
-	return f.deploy[0]
+	return cmp.Or(slices.Concat([]string{f.file}, f.source.items, f.deploy.items)...)
 }
 
-func isURL(s string) bool { return strings.HasPrefix(s, "http://") || strings.HasPrefix(s, "https://") }
+func isURL(s string) bool {
+	return strings.HasPrefix(s, "http://") || strings.HasPrefix(s, "https://") || strings.HasPrefix(s, resource.StoredScheme)
+}
 
-// filename is the last part of the first thing that the user named.
-func (f *codeFlags) filename() string {
-	if u, err := url.Parse(f.first()); err == nil && isURL(f.first()) {
+func lastPart(item string) string {
+	if u, err := url.Parse(item); err == nil && isURL(item) {
 		return strings.Trim(path.Base(u.Path), "/.")
 	}
-	return filepath.Base(f.first())
-}
-
-var notInName = regexp.MustCompile(`[^a-z0-9]+`)
-
-// name suggests a function's name, or returns "".
-func (f *codeFlags) name() string {
-	base := f.filename()
-	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(strings.TrimSuffix(base, path.Ext(base))), "-"), "-")
-	if !resource.ValidName(name) {
-		return ""
-	}
-	return name
-}
-
-// environment suggests a built-in environment, or returns "".
-func (f *codeFlags) environment() string {
-	switch strings.ToLower(path.Ext(f.filename())) {
-	case ".py":
-		return string(resource.Python)
-	case ".js", ".mjs", ".cjs":
-		return string(resource.Node)
-	case ".sh", ".bash":
-		return string(resource.Binary)
-	}
-	file, err := os.Open(f.first())
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	start, _ := io.ReadAll(io.LimitReader(file, 4)) // what cannot be read suggests nothing
-	if bytes.HasPrefix(start, []byte("#!")) || string(start) == "\x7fELF" || string(start) == "\xcf\xfa\xed\xfe" {
-		return string(resource.Binary)
-	}
-	return ""
+	whole, _ := filepath.Abs(item) // which fails only with no working folder
+	return filepath.Base(whole)
 }
 
 func (f *codeFlags) check() error {
-	if f.file != "" && len(f.deploy) > 0 {
-		return errors.New("give --code or --deploy, not both")
+	if f.file != "" && len(f.deploy.items)+len(f.source.items) > 0 {
+		return errors.New("give --code, or --src and --deploy, not both")
 	}
-	if isURL(f.first()) {
-		if len(f.deploy) > 1 {
-			return errors.New("a URL must be the only --deploy")
+	urls := 0
+	for _, in := range []input{f.source, f.deploy} {
+		if slices.ContainsFunc(in.items, isURL) && len(in.items) > 1 {
+			return errors.New("a URL must be the only --src or --deploy")
+		} else if slices.ContainsFunc(in.items, isURL) || isURL(f.file) {
+			urls++
+		} else if in.checksum != "" {
+			return errors.New("--srcchecksum and --deploychecksum are for code at a URL")
 		}
+	}
+	if f.insecure && urls == 0 {
+		return errors.New("--insecure is for code at a URL")
+	} else if f.file == "" || isURL(f.file) {
 		return nil
 	}
-	if f.checksum != "" || f.insecure {
-		return errors.New("--deploychecksum and --insecure are for code at a URL")
-	}
-	if f.file == "" {
-		return nil
-	}
-	info, err := os.Stat(f.file)
+	_, err := os.Stat(f.file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("there is no file %s", f.file)
-	} else if err == nil && info.IsDir() {
-		return fmt.Errorf("%s is a folder; give its files as --deploy '%s'", f.file, filepath.Join(f.file, "*"))
 	}
 	return err
 }
 
-// code is what a package is to hold.
-type code struct {
-	archive  resource.Archive
-	filename string
+// inputs sorts --code into source or deployment.
+func (f *codeFlags) inputs() (source, deploy input) {
+	one := input{items: []string{f.file}, checksum: cmp.Or(f.deploy.checksum, f.source.checksum), asIs: true}
+	switch info, err := os.Stat(f.file); {
+	case f.file == "":
+		return f.source, f.deploy
+	case err == nil && info.IsDir():
+		return input{items: []string{filepath.Join(f.file, "*")}}, deploy
+	case f.compiled, f.buildCommand != "":
+		return one, deploy
+	}
+	return source, one
 }
 
-// read packs the code, and uploads it if it is too large to go inline.
-func (f *codeFlags) read(ctx context.Context, api *client.Client) (c code, err error) {
-	if isURL(f.first()) {
-		c = code{resource.Archive{Type: "url", URL: f.first()}, f.filename()}
-		sum := f.checksum
-		if sum == "" && !f.insecure {
-			sum, err = checksumAt(ctx, f.first())
-		}
-		if sum != "" {
-			c.archive.Checksum = resource.Checksum{Type: "sha256", Sum: sum}
-		}
-		return c, err
+// code is what a package is to hold. What is nil stays as it is.
+type code struct {
+	archives     *[2]resource.Archive // source and deployment
+	filename     string
+	buildCommand *string
+}
+
+func (f *codeFlags) gather(ctx context.Context, local func(in input, role string) (resource.Archive, string, error)) (c code, err error) {
+	if f.changed("buildcmd") {
+		c.buildCommand = &f.buildCommand
 	}
-	matches := []string{f.file}
-	if f.file == "" {
-		if matches, err = pack.Glob(".", f.deploy); err != nil {
-			return c, err
+	if !f.given() {
+		return c, nil
+	}
+	c.archives = new([2]resource.Archive)
+	source, deploy := f.inputs()
+	for i, in := range []input{source, deploy} {
+		if len(in.items) == 0 || err != nil {
+			continue
+		} else if isURL(in.items[0]) {
+			c.archives[i], err = f.atURL(ctx, in)
+			c.filename = lastPart(in.items[0])
+		} else {
+			c.archives[i], c.filename, err = local(in, [...]string{"src", "deploy"}[i])
 		}
 	}
-	content, err := pack.Open(matches, f.file == "")
-	if err != nil {
-		return c, err
-	}
-	defer content.Close()
-	c.filename = content.Filename
-	c.archive, err = api.Archive(ctx, content)
 	return c, err
+}
+
+// read packs the code, and uploads what is too large to go inline.
+func (f *codeFlags) read(ctx context.Context, api *client.Client) (code, error) {
+	return f.gather(ctx, func(in input, _ string) (archive resource.Archive, filename string, _ error) {
+		matches, err := pack.Glob(".", in.items)
+		if err != nil {
+			return archive, "", err
+		}
+		if f.file != "" && !in.asIs { // a project's history is no part of its code
+			matches = slices.DeleteFunc(matches, func(match string) bool { return filepath.Base(match) == ".git" && len(matches) > 1 })
+		}
+		content, err := pack.Open(matches, !in.asIs)
+		if err != nil {
+			return archive, "", err
+		}
+		defer content.Close()
+		archive, err = api.Archive(ctx, content)
+		return archive, content.Filename, err
+	})
+}
+
+// describe returns a package's documents for a spec folder, the package last.
+func (f *codeFlags) describe(ctx context.Context, dir string, pkg *resource.Package) (documents []any, _ error) {
+	root, err := filepath.Abs(filepath.Join(dir, ".."))
+	if err != nil {
+		return nil, err
+	}
+	c, err := f.gather(ctx, func(in input, role string) (resource.Archive, string, error) {
+		_, err := pack.Glob(".", in.items)
+		var include []string
+		for _, item := range in.items {
+			whole, absErr := filepath.Abs(item)
+			relative, relErr := filepath.Rel(root, whole)
+			include, err = append(include, filepath.ToSlash(relative)), cmp.Or(err, absErr, relErr)
+		}
+		upload, archive := spec.NewUpload(pkg.Name+"-"+role, include)
+		documents = append(documents, upload)
+		return archive, "", err
+	})
+	if c.putIn(pkg); err == nil {
+		err = valid(&resource.Package{ObjectMeta: pkg.ObjectMeta, Spec: resource.PackageSpec{Environment: pkg.Spec.Environment, BuildCommand: f.buildCommand}})
+	}
+	return append(documents, pkg), err
+}
+
+func (f *codeFlags) atURL(ctx context.Context, in input) (_ resource.Archive, err error) {
+	archive := resource.Archive{Type: "url", URL: in.items[0]}
+	sum := cmp.Or(archive.Sum(), in.checksum)
+	if sum == "" && !f.insecure {
+		sum, err = checksumAt(ctx, archive.URL)
+	}
+	if sum != "" {
+		archive.Checksum = resource.Checksum{Type: "sha256", Sum: sum}
+	}
+	return archive, err
 }
 
 func checksumAt(ctx context.Context, address string) (string, error) {
@@ -168,28 +214,16 @@ func checksumAt(ctx context.Context, address string) (string, error) {
 }
 
 func (c code) putIn(pkg *resource.Package) {
-	pkg.Spec.Source, pkg.Spec.Deployment = resource.Archive{}, c.archive
-	if delete(pkg.Annotations, resource.AnnotationFilename); c.filename != "" {
-		metav1.SetMetaDataAnnotation(&pkg.ObjectMeta, resource.AnnotationFilename, c.filename)
+	if c.archives != nil {
+		pkg.Spec.Source, pkg.Spec.Deployment = c.archives[0], c.archives[1]
+		if !pkg.Spec.Source.HasContent() {
+			pkg.Spec.BuildCommand = ""
+		}
+		if delete(pkg.Annotations, resource.AnnotationFilename); c.filename != "" {
+			metav1.SetMetaDataAnnotation(&pkg.ObjectMeta, resource.AnnotationFilename, c.filename)
+		}
 	}
-}
-
-// printCode writes a package's deployment archive as it is.
-func (a *app) printCode(ctx context.Context, pkg *resource.Package) error {
-	archive := &pkg.Spec.Deployment
-	if archive.URL == "" {
-		_, err := a.out.Write(archive.Literal)
-		return err
+	if c.buildCommand != nil {
+		pkg.Spec.BuildCommand = *c.buildCommand
 	}
-	sum, stored := strings.CutPrefix(archive.URL, resource.StoredScheme)
-	if !stored {
-		return fmt.Errorf("the code is not stored here, but at %s", archive.URL)
-	}
-	content, err := a.client().OpenArchive(ctx, sum)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	_, err = io.Copy(a.out, content)
-	return err
 }

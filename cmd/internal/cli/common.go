@@ -224,7 +224,9 @@ func (a *app) finish(cmd *cobra.Command) {
 	complete(cmd, "pkgname", names[*resource.Package](a))
 	complete(cmd, "secret", names[*resource.Secret](a))
 	complete(cmd, "configmap", names[*resource.ConfigMap](a))
-	complete(cmd, "output", choices(outputFormats...))
+	if output := cmd.Flags().Lookup("output"); output != nil && output.Value.Type() == "format" {
+		complete(cmd, "output", choices(outputFormats...))
+	}
 	complete(cmd, "executortype", choices(resource.ExecutorPool, resource.ExecutorNewDeploy))
 	complete(cmd, "sync", choices("always", "interval"))
 	for _, sub := range cmd.Commands() {

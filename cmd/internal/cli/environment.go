@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kaon-faas/kaon/cmd/internal/spec"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
@@ -46,11 +47,15 @@ func (a *app) environmentCommand() *cobra.Command {
 
 type environmentFlags struct {
 	name, image, builder, buildCommand, pullSecret string
-	version, poolSize, grace                       int
-	keepArchive, externalNetwork                   bool
-	runtimeEnv, builderEnv                         []string
-	resources                                      resourceFlags
-	meta                                           metaFlags
+	file, command                                  string
+	words, extensions                              []string
+	// read is what the file has.
+	read                         *resource.Environment
+	version, poolSize, grace     int
+	keepArchive, externalNetwork bool
+	runtimeEnv, builderEnv       []string
+	resources                    resourceFlags
+	meta                         metaFlags
 }
 
 func writeEnvironment(n noun[*resource.Environment], isNew bool) *cobra.Command {
@@ -59,6 +64,8 @@ func writeEnvironment(n noun[*resource.Environment], isNew bool) *cobra.Command 
 	run := func(ctx context.Context) error {
 		if !isNew && !anyGiven(cmd, "name") {
 			return nothingToUpdate(cmd)
+		} else if err := n.completeEnvironment(&f, isNew); err != nil {
+			return err
 		}
 		return n.writeEnvironment(ctx, &f, edits{cmd.Flags(), isNew})
 	}
@@ -67,10 +74,14 @@ func writeEnvironment(n noun[*resource.Environment], isNew bool) *cobra.Command 
 		cmd = command("create", "Create an environment", run)
 	}
 	flags := cmd.Flags()
-	n.name(cmd, &f.name)
-	flags.StringVar(&f.image, "image", "", "fission/python-env, fission/node-env or fission/binary-env, in any of their spellings")
-	flags.StringVar(&f.builder, "builder", "", "the builder's image; kept, but not used")
-	flags.StringVar(&f.buildCommand, "buildcmd", "", "the builder's command; kept, but not used")
+	n.optionalName(cmd, &f.name)
+	flags.StringVarP(&f.file, "file", "f", "", "a YAML or JSON file with the Environment, which other flags override")
+	flags.StringVar(&f.image, "image", "", "fission/python-env, node-env, go-env, php-env or binary-env, in any of their spellings")
+	flags.StringVar(&f.command, "command", "", "in place of --image: a program on the server that speaks the specialize protocol, and its arguments")
+	flags.StringSliceVar(&f.extensions, "extension", nil, "a file extension that picks this environment for new functions; repeatable")
+	flags.StringVar(&f.builder, "builder", "", "the builder's image; builds use the server's own tools")
+	flags.StringVar(&f.buildCommand, "buildcmd", "", "the command that builds its source packages (default: the language's)")
+	flags.StringArrayVar(&f.builderEnv, "builder-env", nil, "a variable for its builds, as KEY=VALUE; repeatable")
 	flags.IntVar(&f.poolSize, "poolsize", 3, "warm instances to keep")
 	flags.IntVar(&f.grace, "graceperiod", 90, "seconds from asking an idle instance to stop to killing it; Fission's default means 5")
 	flags.BoolVar(&f.keepArchive, "keeparchive", false, "leave zips packed")
@@ -81,18 +92,47 @@ func writeEnvironment(n noun[*resource.Environment], isNew bool) *cobra.Command 
 	f.meta.register(flags)
 	if isNew {
 		flags.IntVar(&f.version, "version", 3, "1 for the v1 specialize protocol; 2 or 3 for v2")
-		flags.StringArrayVar(&f.builderEnv, "builder-env", nil, "a variable for its builder, as KEY=VALUE; kept, but not used")
-		noSpecFlags(flags)
-		required(cmd, "image")
+		n.specFlags(cmd)
 	}
 	return cmd
 }
 
+func (a *app) completeEnvironment(f *environmentFlags, isNew bool) (err error) {
+	if f.file != "" {
+		var warnings []string
+		f.read, warnings, err = spec.ReadEnvironment(f.file)
+		for _, warning := range warnings {
+			a.warn(warning)
+		}
+		if err != nil {
+			return err
+		} else if named := f.read.Namespace; named != "" && named != a.namespace && (a.namedNamespace || !isNew) {
+			return fmt.Errorf("%s is for the namespace %q, not %q", f.file, named, a.namespace)
+		}
+		f.name, a.namespace = cmp.Or(f.name, f.read.Name), cmp.Or(f.read.Namespace, a.namespace)
+	}
+	if f.name == "" {
+		return errors.New("--name is required, or a --file that has one")
+	} else if isNew && f.file+f.image+f.command == "" {
+		return errors.New("--image is required, or else --command or --file")
+	}
+	// In a spec folder, such paths stay relative to the project.
+	if words := strings.Fields(f.command); !a.offline() {
+		f.words = spec.Anchor(words, ".")
+	} else {
+		f.words = words
+	}
+	return nil
+}
+
 func (f *environmentFlags) apply(e edits, env *resource.Environment) error {
 	s := &env.Spec
-	if e.isNew {
-		s.Version = f.version
+	if f.read != nil {
+		*s, env.Labels, env.Annotations, e.isNew = resource.Clone(f.read).Spec, f.read.Labels, f.read.Annotations, false
 	}
+	set(e, "version", &s.Version, f.version)
+	set(e, "command", &s.Runtime.Command, f.words)
+	set(e, "extension", &s.FileExtensions, f.extensions)
 	set(e, "image", &s.Runtime.Image, f.image)
 	set(e, "builder", &s.Builder.Image, f.builder)
 	set(e, "buildcmd", &s.Builder.Command, f.buildCommand)
@@ -118,6 +158,13 @@ func (f *environmentFlags) apply(e edits, env *resource.Environment) error {
 }
 
 func (a *app) writeEnvironment(ctx context.Context, f *environmentFlags, e edits) error {
+	if a.offline() {
+		env := &resource.Environment{ObjectMeta: metav1.ObjectMeta{Namespace: a.namespace, Name: f.name}}
+		if err := cmp.Or(f.apply(e, env), valid(env)); err != nil {
+			return err
+		}
+		return a.save([]any{env})
+	}
 	// Only functions that work now can be broken by the change.
 	users, err := a.users(ctx, func(fn *resource.Function) bool {
 		return fn.Spec.Environment.Name == f.name && ready(fn) == metav1.ConditionTrue
@@ -166,7 +213,7 @@ func (a *app) createEnvironment(ctx context.Context, c *change, f *environmentFl
 func (a *app) warnIfUnusable(ctx context.Context, name string) {
 	for range 200 {
 		env, err := client.Get[*resource.Environment](ctx, a.client(), a.key(name))
-		if err != nil || env.Spec.Runtime.Language() == "" { // which has a warning of its own
+		if err != nil || env.Spec.Runtime.Language() == "" && len(env.Spec.Runtime.Command) == 0 { // which has a warning of its own
 			return
 		}
 		if c := resource.Ready(env); c != nil {

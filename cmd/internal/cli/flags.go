@@ -18,10 +18,10 @@ import (
 
 // aliases lists Fission's other spellings of each flag.
 var aliases = map[string][]string{
-	"namespace":             {"fnNamespace", "fns", "envNamespace", "envns", "pkgNamespace", "pkgns", "triggerNamespace", "triggerns"},
+	"namespace":             {"fnNamespace", "fns", "envNamespace", "envns", "pkgNamespace", "pkgns", "triggerNamespace", "triggerns", "canaryNamespace", "canaryns"},
 	"graceperiod":           {"period"},
-	"sourcearchive":         {"source", "src"},
-	"deployarchive":         {"deploy"},
+	"sourcearchive":         {"source", "src", "source-files", "source-package"},
+	"deployarchive":         {"deploy", "deployment-package"},
 	"pkgname":               {"pkg"},
 	"entrypoint":            {"entry"},
 	"fntimeout":             {"ft"},
@@ -44,6 +44,7 @@ func resolveAlias(flags *pflag.FlagSet, name string) pflag.NormalizedName {
 // Marks on flags.
 const (
 	markUnsupported = "kaon-unsupported"
+	markIdle        = "kaon-idle"
 	markRequired    = "kaon-required"
 )
 
@@ -64,11 +65,13 @@ func markUnsupportedFlag(flag *pflag.Flag, why string) {
 	flag.Hidden, flag.Annotations = true, map[string][]string{markUnsupported: {why}}
 }
 
-const whyAbsent = "Kaon does not have this feature"
-
-func noSpecFlags(flags *pflag.FlagSet) {
-	unsupported(flags, `Kaon does not write spec files; write them by hand, and run them with "kaon up DIR"`, "spec!", "dry!")
+// idle accepts a flag of Fission's that changes nothing here, and says so unless it has the given value.
+func idle(flags *pflag.FlagSet, name, value, why string) {
+	flags.String(name, value, "no effect: "+why)
+	flags.Lookup(name).Annotations = map[string][]string{markIdle: {why}}
 }
+
+const whyAbsent = "Kaon does not have this feature"
 
 func required(cmd *cobra.Command, names ...string) {
 	for _, name := range names {
@@ -77,8 +80,11 @@ func required(cmd *cobra.Command, names ...string) {
 	}
 }
 
-func checkFlags(cmd *cobra.Command) (err error) {
+func (a *app) checkFlags(cmd *cobra.Command) (err error) {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if why, marked := flag.Annotations[markIdle]; marked && flag.Value.String() != flag.DefValue {
+			a.warn(fmt.Sprintf("--%s has no effect: %s", flag.Name, why[0]))
+		}
 		if why, marked := flag.Annotations[markUnsupported]; marked && flag.Changed && err == nil {
 			err = fmt.Errorf("--%s is not supported: %s", flag.Name, why[0])
 		}

@@ -38,7 +38,10 @@ func (a *app) functionCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.printCode(ctx, pkg)
+		if pkg.Spec.Source.HasContent() {
+			return a.writeArchive(ctx, pkg.Spec.Source, "")
+		}
+		return a.writeArchive(ctx, pkg.Spec.Deployment, "")
 	})
 	getMeta := n.show("getmeta", "Show a function's metadata", func(_ context.Context, _ outputFormat, fn *resource.Function) error {
 		a.describeMeta(fn)

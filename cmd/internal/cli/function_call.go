@@ -45,7 +45,7 @@ func testFunction(n functions) *cobra.Command {
 }
 
 func logSourceFlag(cmd *cobra.Command) {
-	cmd.Flags().String("dbtype", "kubernetes", "where logs are read from; Kaon has one source, whatever this says")
+	idle(cmd.Flags(), "dbtype", "kubernetes", "Kaon has one source of logs")
 }
 
 func (a *app) test(ctx context.Context, f *testFlags) error {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -25,7 +24,9 @@ func createFunction(n functions) *cobra.Command {
 	})
 	cmd.Example = "  kaon fn create --code hello.py --url /hello"
 	cmd.Flags().StringVar(&f.name, "name", "", "the function's name (default: the file's)")
-	f.register(cmd.Flags())
+	f.register(cmd)
+	n.specFlags(cmd)
+	n.noWaitFlag(cmd)
 	route.registerPath(cmd.Flags())
 	return cmd
 }
@@ -34,7 +35,9 @@ func (a *app) createFunction(ctx context.Context, f *functionFlags, routeFlags *
 	if err := f.code.check(); err != nil {
 		return err
 	} else if !f.code.given() && f.pkg == "" {
-		return errors.New("give the function's code with --code, --deploy or --pkg")
+		return errors.New("give the function's code with --code, --src, --deploy or --pkg")
+	} else if !f.code.given() && e.given("buildcmd") {
+		return errors.New(`--buildcmd belongs to the package; change it with "kaon pkg update"`)
 	}
 	fn := &resource.Function{ObjectMeta: metav1.ObjectMeta{Namespace: a.namespace, Name: cmp.Or(f.name, f.code.name())}}
 	if fn.Name == "" {
@@ -42,6 +45,8 @@ func (a *app) createFunction(ctx context.Context, f *functionFlags, routeFlags *
 	}
 	if err := f.apply(e, fn); err != nil {
 		return err
+	} else if !resource.ValidName(fn.Name) {
+		return fmt.Errorf("the name %q must be at most 63 lower-case letters, digits and '-', with no '-' at either end", fn.Name)
 	}
 	pkg, err := a.packageFor(ctx, f, fn.Name)
 	if err != nil {
@@ -52,14 +57,15 @@ func (a *app) createFunction(ctx context.Context, f *functionFlags, routeFlags *
 	if err := valid(fn); err != nil {
 		return err
 	}
-	if _, err := a.client().Read(ctx, resource.KindFunction, resource.KeyOf(fn)); err == nil {
+	route, err := a.routeFor(ctx, fn.Name, routeFlags, e)
+	if a.offline() && err == nil {
+		return a.saveFunction(ctx, &f.code, fn, pkg, route)
+	} else if a.offline() {
+		return err
+	} else if _, err := a.client().Read(ctx, resource.KindFunction, resource.KeyOf(fn)); err == nil {
 		return fmt.Errorf("function %q already exists; change it with \"kaon fn update\", or pick another --name", fn.Name)
 	}
-	if err := a.checkEnvironment(ctx, fn.Spec.Environment.Name); err != nil {
-		return err
-	}
-	route, err := a.routeFor(ctx, fn.Name, routeFlags, e)
-	if err != nil {
+	if err := cmp.Or(err, a.useEnvironment(ctx, fn.Spec.Environment.Name, &f.code)); err != nil {
 		return err
 	}
 
@@ -80,7 +86,9 @@ func (a *app) createFunction(ctx context.Context, f *functionFlags, routeFlags *
 			return err
 		}
 		c.say("function '%s' created", fn.Name)
-		if err := c.awaitLoaded(ctx, a.namespace, fn.Name); err != nil || route == nil {
+		if err := a.awaitBuild(ctx, c.api, resource.KeyOf(pkg)); err != nil {
+			return err
+		} else if err := c.awaitLoaded(ctx, a.namespace, fn.Name); err != nil || route == nil {
 			return err
 		}
 		c.say("trigger '%s' created", route.Name)
@@ -89,18 +97,32 @@ func (a *app) createFunction(ctx context.Context, f *functionFlags, routeFlags *
 	})
 }
 
+func (a *app) saveFunction(ctx context.Context, code *codeFlags, fn *resource.Function, pkg *resource.Package, route *resource.HTTPTrigger) (err error) {
+	var documents []any
+	if code.given() {
+		if documents, err = code.describe(ctx, a.specDir, pkg); err != nil {
+			return err
+		}
+	}
+	if route == nil {
+		return a.save(append(documents, fn))
+	}
+	return a.save(append(documents, fn), []any{route})
+}
+
 // packageFor returns the existing package that --pkg names, or a new one that is still empty.
 func (a *app) packageFor(ctx context.Context, f *functionFlags, function string) (*resource.Package, error) {
-	if !f.code.given() {
+	if f.code.given() {
+		return a.newPackage(ctx, f.pkg, function, f.env, &f.code)
+	} else if !a.offline() {
 		return client.Get[*resource.Package](ctx, a.client(), a.key(f.pkg))
 	}
-	id := uuid.NewString()
-	generated := function[:min(len(function), 63-len(id)-1)] + "-" + id
-	pkg := &resource.Package{ObjectMeta: metav1.ObjectMeta{Namespace: a.namespace, Name: cmp.Or(f.pkg, generated)}}
-	if pkg.Spec.Environment.Name = cmp.Or(f.env, f.code.environment()); pkg.Spec.Environment.Name == "" {
-		return nil, fmt.Errorf("the language of %s is not known from its name; give --env python, node or binary, or one from \"kaon env list\"", f.code.first())
+	for _, obj := range a.specObjects() {
+		if pkg, ok := obj.(*resource.Package); ok && resource.KeyOf(pkg) == a.key(f.pkg) {
+			return pkg, nil
+		}
 	}
-	return pkg, nil
+	return nil, fmt.Errorf(`the spec folder has no package %q; add it with "kaon pkg create --spec"`, f.pkg)
 }
 
 // routeFor returns the route that "fn create" was asked to add, or nil. One that
@@ -114,29 +136,14 @@ func (a *app) routeFor(ctx context.Context, function string, f *routeFlags, e ed
 	}
 	f.functions = []string{function}
 	route, err := a.newRoute(f, e)
-	if err != nil {
-		return nil, err
+	if err != nil || a.offline() {
+		return route, err
 	}
 	twin, err := a.twinOf(ctx, route)
 	if twin != nil && twin.Namespace == a.namespace && slices.Equal(twin.Spec.FunctionRef.Names(), f.functions) {
 		return nil, nil
 	}
 	return route, cmp.Or(err, duplicate(twin))
-}
-
-func (a *app) checkEnvironment(ctx context.Context, name string) error {
-	if resource.BuiltInEnvironment(a.key(name)) != nil {
-		return nil
-	}
-	environments, err := client.All[*resource.Environment](ctx, a.client(), a.namespace)
-	available := []string{string(resource.Binary), string(resource.Node), string(resource.Python)}
-	for _, env := range environments {
-		available = append(available, env.Name)
-	}
-	if slices.Sort(available); err == nil && !slices.Contains(available, name) {
-		err = fmt.Errorf("no environment %q; available: %s", name, strings.Join(slices.Compact(available), ", "))
-	}
-	return err
 }
 
 func updateFunction(n functions) *cobra.Command {
@@ -146,13 +153,15 @@ func updateFunction(n functions) *cobra.Command {
 	cmd = command("update", "Change a function; the old version serves until the new one has loaded", func(ctx context.Context) error {
 		if f.name = cmp.Or(f.name, f.code.name()); f.name == "" {
 			return errors.New("--name is required")
-		} else if !anyGiven(cmd, "name", "force") {
+		} else if !anyGiven(cmd, "name", "force", "no-wait") {
 			return nothingToUpdate(cmd)
 		}
 		return n.updateFunction(ctx, &f, force, edits{cmd.Flags(), false})
 	})
 	n.optionalName(cmd, &f.name)
-	f.register(cmd.Flags())
+	f.register(cmd)
+	n.noWaitFlag(cmd)
+	unsupported(cmd.Flags(), "edit the function's file in the spec folder", "spec!")
 	cmd.Flags().BoolVarP(&force, "force", "f", false, "change the code even if other functions share its package")
 	return cmd
 }
@@ -171,16 +180,17 @@ func (a *app) updateFunction(ctx context.Context, f *functionFlags, force bool, 
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(f.code.check(), edit(fn), valid(fn), a.checkEnvironment(ctx, fn.Spec.Environment.Name)); err != nil {
+	if err := cmp.Or(f.code.check(), edit(fn), valid(fn), a.useEnvironment(ctx, fn.Spec.Environment.Name, &f.code)); err != nil {
 		return err
 	}
 	affected := []string{f.name}
-	if f.code.given() || f.pkg != "" {
+	newCode := f.code.given() || e.given("buildcmd")
+	if newCode || f.pkg != "" {
 		if pkg, err = client.Get[*resource.Package](ctx, a.client(), a.key(cmp.Or(f.pkg, fn.PackageKey().Name))); err != nil {
 			return err
 		}
 	}
-	if f.code.given() {
+	if newCode {
 		others, err := a.users(ctx, func(other *resource.Function) bool {
 			return other.Name != f.name && other.PackageKey().Name == pkg.Name
 		})
@@ -195,7 +205,7 @@ func (a *app) updateFunction(ctx context.Context, f *functionFlags, force bool, 
 	}
 
 	return a.change(ctx, func(c *change) error {
-		if f.code.given() {
+		if newCode {
 			code, err := f.code.read(ctx, c.api)
 			if err != nil {
 				return err
@@ -214,6 +224,11 @@ func (a *app) updateFunction(ctx context.Context, f *functionFlags, force bool, 
 			return err
 		}
 		c.say("Function '%s' updated", f.name)
+		if pkg != nil {
+			if err := a.awaitBuild(ctx, c.api, resource.KeyOf(pkg)); err != nil {
+				return err
+			}
+		}
 		return c.awaitLoaded(ctx, a.namespace, affected...)
 	})
 }

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
 	"github.com/kaon-faas/kaon/storage/resource"
 )
@@ -27,8 +27,9 @@ type functionFlags struct {
 	meta                                    metaFlags
 }
 
-func (f *functionFlags) register(flags *pflag.FlagSet) {
-	f.code.register(flags)
+func (f *functionFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	f.code.register(cmd)
 	flags.StringVar(&f.env, "env", "", "its environment; a new function's follows from the file's extension")
 	flags.StringVar(&f.pkg, "pkgname", "", "an existing package to take the code from, or the name of the new one")
 	flags.StringVar(&f.entryPoint, "entrypoint", "", "what to call in the code")
@@ -44,7 +45,7 @@ func (f *functionFlags) register(flags *pflag.FlagSet) {
 	flags.IntVar(&f.maxScale, "maxscale", 0, "most instances of a newdeploy function (default --minscale)")
 	flags.IntVar(&f.targetCPU, "targetcpu", 80, "no effect on processes, which scale on their backlog")
 	flags.BoolVar(&f.streaming, "streaming", false, "time the pauses of an answer, not the whole call")
-	flags.StringVar(&f.streamProtocol, "streamingprotocol", "auto", "auto, sse or chunked, which all stream alike")
+	flags.StringVar(&f.streamProtocol, "streamingprotocol", "auto", "auto, sse, chunked or websocket, which all stream alike")
 	flags.IntVar(&f.streamIdleTimeout, "streamingidletimeout", 60, "seconds that a stream may pause")
 	flags.IntVar(&f.streamMaxDuration, "streamingmaxduration", 0, "seconds that a stream may last; 0 is no limit")
 	flags.StringArrayVarP(&f.variables, "env-var", "e", nil, "a variable, as KEY=VALUE; repeatable")
@@ -52,7 +53,6 @@ func (f *functionFlags) register(flags *pflag.FlagSet) {
 	f.async.register(flags)
 	f.resources.register(flags)
 	f.meta.register(flags)
-	noSpecFlags(flags)
 	unsupported(flags, whyAbsent,
 		"expose-as-mcp!", "tool-description", "tool-input-schema", "tool-name",
 		"versioning", "retain-versions", "provisioned-concurrency", "provisioned-schedule",

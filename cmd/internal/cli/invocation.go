@@ -38,7 +38,7 @@ func (a *app) deadLetterCommand() *cobra.Command {
 		a.reviveCommand("purge", "Delete the namespace's dead letters, or those that the flags pick", "purged", (*client.Client).Purge),
 	}
 	for _, cmd := range commands {
-		cmd.Flags().String("queue", "", "Kaon has one list for each namespace, whatever this says")
+		idle(cmd.Flags(), "queue", "", "Kaon has one list of dead letters for each namespace")
 	}
 	return group("dlq", "List, redrive and purge the events that were given up on", nil, commands...)
 }

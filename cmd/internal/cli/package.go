@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kaon-faas/kaon/logging"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
@@ -60,5 +62,41 @@ func (a *app) packageCommand() *cobra.Command {
 	})
 	remove.Flags().BoolVar(&orphan, "orphan", false, "delete all that no function uses")
 	remove.Flags().BoolVarP(&force, "force", "f", false, "delete it even if functions use it")
-	return group("package", "List and delete the packages that hold functions' code", []string{"pkg"}, list, remove, n.wait())
+	return group("package", "Create, build and inspect the packages that hold functions' code", []string{"pkg"},
+		createPackage(n), updatePackage(n), list, n.show("info", "Show a package's status and build log", a.describePackage), rebuildPackage(n),
+		getArchive(n, "getsrc", "Fetch a package's source", func(pkg *resource.Package) (resource.Archive, string) {
+			return pkg.Spec.Source, "it was given ready to run"
+		}),
+		getArchive(n, "getdeploy", "Fetch what a package runs", (*resource.Package).Runnable), remove, n.wait())
+}
+
+func (a *app) describePackage(_ context.Context, _ outputFormat, pkg *resource.Package) error {
+	a.field("Name", "%s", pkg.Name)
+	a.field("Environment", "%s", pkg.Spec.Environment.Name)
+	a.field("Status", "%s", cmp.Or(pkg.Status.BuildStatus, resource.BuildPending))
+	archive, why := pkg.Runnable()
+	a.field("Deployment", "%s", cmp.Or(archive.URL, why, "inline"))
+	a.say("Build Logs:")
+	for line := range strings.Lines(pkg.Status.BuildLog) {
+		a.say("%s", logging.Printable(strings.TrimRight(line, "\r\n")))
+	}
+	return nil
+}
+
+func getArchive(n packages, use, short string, pick func(*resource.Package) (_ resource.Archive, whyNone string)) *cobra.Command {
+	var name, file string
+	cmd := command(use, short, func(ctx context.Context) error {
+		pkg, err := client.Get[*resource.Package](ctx, n.client(), n.key(name))
+		if err != nil {
+			return err
+		}
+		archive, why := pick(pkg)
+		if !archive.HasContent() {
+			return fmt.Errorf("package %q has no such archive: %s", name, why)
+		}
+		return n.writeArchive(ctx, archive, file)
+	})
+	n.name(cmd, &name)
+	cmd.Flags().StringVarP(&file, "output", "o", "", "the file to write (default: standard output)")
+	return cmd
 }

@@ -1,14 +1,17 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/cmd/internal/server"
 	"github.com/kaon-faas/kaon/cmd/internal/spec"
 	"github.com/kaon-faas/kaon/logging"
@@ -20,77 +23,138 @@ import (
 // notifications, works on every file system and with every editor's way of saving.
 const lookEvery = 300 * time.Millisecond
 
-// project is the spec folder that "kaon up DIR" follows.
+// project is a spec folder that is applied, and perhaps followed.
 type project struct {
 	*app
-	dir    string
+	options spec.Options
+	dryRun  bool
+
+	at     spec.Location
 	folder *spec.Folder // as last found valid
 	seen   string
 }
 
-func newProject(a *app, dir string, folder *spec.Folder) *project {
-	return &project{app: a, dir: dir, folder: folder, seen: folder.Fingerprint()}
-}
-
-// follow applies the folder, and again after each edit, until ctx ends. Only the first time is a problem fatal.
-func (p *project) follow(ctx context.Context, s *server.Server) error {
-	api := &client.Client{URL: s.APIURL, Token: s.Token, Warn: p.warn, HTTP: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
-	if err := p.apply(ctx, api); ctx.Err() != nil {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	p.announce(s, p.folder.Routes())
-	for previous := p.seen; ; {
-		select {
-		case <-time.After(lookEvery):
-		case <-ctx.Done():
-			return nil
-		}
-		// Waiting until two looks agree keeps a half-saved file from being applied.
-		now := p.folder.Fingerprint()
-		if settled := now == previous; settled && now != p.seen {
-			p.seen = now
-			p.reload(ctx, api)
-		}
-		previous = now
-	}
-}
-
-func (p *project) reload(ctx context.Context, api *client.Client) {
-	folder, err := spec.Read(p.dir, p.namespace)
-	if err == nil {
-		p.folder = folder
-		err = p.apply(ctx, api)
-	}
-	if err != nil && ctx.Err() == nil {
-		p.problem(err)
-	}
-}
-
-func (p *project) apply(ctx context.Context, api *client.Client) error {
-	for _, warning := range p.folder.Warnings {
-		p.warn(warning)
-	}
-	result, err := p.folder.Apply(ctx, api)
-	for _, line := range result.Summary {
-		p.say("%s", line)
-	}
-	if err == nil && len(result.Summary) == 0 {
-		p.say("Everything up to date.")
-	}
-	for _, failure := range result.Failures {
-		p.problem(failure)
+func (p *project) open(at spec.Location) (err error) {
+	p.at = at
+	if p.folder, err = spec.Read(at); err == nil {
+		p.seen = p.folder.Fingerprint()
 	}
 	return err
 }
 
-func (p *project) problem(err error) {
-	fmt.Fprintln(p.errOut, "Error:", logging.Printable(err.Error()))
+// serve applies the folder to the server of "kaon up DIR", and follows it. Only the first time is a problem fatal.
+func (p *project) serve(ctx context.Context, s *server.Server) error {
+	api := &client.Client{URL: s.APIURL, Token: s.Token, Warn: p.warn, HTTP: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
+	failures, err := p.apply(ctx, api)
+	if ctx.Err() != nil {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	p.report(failures...)
+	p.announce(s, p.folder.Objects())
+	p.follow(ctx, api)
+	return nil
+}
+
+// follow applies the folder after each edit, until ctx ends. An edit does not wait for the builds of the one before.
+func (p *project) follow(ctx context.Context, api *client.Client) {
+	var applying sync.WaitGroup
+	defer applying.Wait()
+	interrupt := func() {}
+	for previous := p.seen; bus.Pause(ctx, lookEvery); {
+		// Waiting until two looks agree keeps a half-saved file from being applied.
+		now := p.folder.Fingerprint()
+		settled := now == previous
+		if previous = now; !settled || now == p.seen {
+			continue
+		}
+		interrupt()
+		applying.Wait()
+		p.seen = now
+		folder, err := spec.Read(p.at)
+		var plan spec.Plan
+		if err == nil {
+			p.folder = folder
+			plan, err = p.change(ctx, api)
+		}
+		if err != nil {
+			p.reportUnless(ctx, err)
+			continue
+		}
+		waiting, cancel := context.WithCancel(ctx)
+		interrupt = cancel
+		applying.Go(func() {
+			defer cancel()
+			p.reportUnless(waiting, p.await(waiting, api, folder, plan)...)
+		})
+	}
+}
+
+// apply returns the packages that do not build and the functions that do not load apart from any other error.
+func (p *project) apply(ctx context.Context, api *client.Client) (failures []error, _ error) {
+	plan, err := p.change(ctx, api)
+	if err != nil {
+		return nil, err
+	}
+	return p.await(ctx, api, p.folder, plan), ctx.Err()
+}
+
+func (p *project) change(ctx context.Context, api *client.Client) (spec.Plan, error) {
+	for _, warning := range p.folder.Warnings {
+		p.warn(warning)
+	}
+	plan, err := p.folder.Plan(ctx, api, p.options)
+	if err == nil && !p.dryRun {
+		err = plan.Carry(ctx, api)
+	}
+	if err == nil {
+		p.say("%s", cmp.Or(strings.Join(plan.Summary(p.dryRun), "\n"), "Everything up to date."))
+	}
+	return plan, err
+}
+
+func (p *project) await(ctx context.Context, api *client.Client, folder *spec.Folder, plan spec.Plan) (failures []error) {
+	if p.noWait || p.dryRun {
+		return nil
+	}
+	broken := map[resource.Key]bool{}
+	for _, obj := range folder.Objects() {
+		var err error
+		switch key := resource.KeyOf(obj); obj := obj.(type) {
+		case *resource.Package:
+			if live, _ := client.Get[*resource.Package](ctx, api, key); plan.Touches(obj) || live == nil || live.Building() || live.Status.BuildStatus != resource.BuildSucceeded {
+				err = p.awaitBuild(ctx, api, key)
+			}
+			broken[key] = err != nil
+		case *resource.Function:
+			if !broken[obj.PackageKey()] {
+				err = api.WaitLoaded(ctx, key)
+			}
+		case *resource.TimeTrigger, *resource.MessageQueueTrigger:
+			p.awaitVerdict(ctx, api, obj.ResourceKind(), key)
+		}
+		if err != nil {
+			failures = append(failures, err)
+		}
+	}
+	return failures
+}
+
+func (p *project) reportUnless(ended context.Context, problems ...error) {
+	if ended.Err() == nil {
+		p.report(problems...)
+	}
+}
+
+func (p *project) report(problems ...error) {
+	for _, err := range problems {
+		fmt.Fprintln(p.errOut, "Error:", logging.Printable(err.Error()))
+	}
 }
 
 // announce says where the server is, and what to try.
-func (a *app) announce(s *server.Server, routes []*resource.HTTPTrigger) {
+func (a *app) announce(s *server.Server, objects []resource.Object) {
 	limits := fmt.Sprintf("%d instances", s.MaxInstances)
 	if s.NATSURL == "" {
 		limits += ", " + (*size)(&s.MaxStorage).String() + " of storage"
@@ -102,8 +166,10 @@ func (a *app) announce(s *server.Server, routes []*resource.HTTPTrigger) {
 	}
 	text += "Try it:\n\n"
 	lines := 0
-	for _, route := range routes {
-		if line := curlLine(s.GatewayURL, &route.Spec); line != "" && lines < 5 {
+	for _, obj := range objects {
+		if route, ok := obj.(*resource.HTTPTrigger); !ok {
+			continue
+		} else if line := curlLine(s.GatewayURL, &route.Spec); line != "" && lines < 5 {
 			text, lines = text+"  "+line+"\n", lines+1
 		}
 	}

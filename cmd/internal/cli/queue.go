@@ -117,7 +117,7 @@ func (a *app) completeQueue(ctx context.Context, f *queueFlags, t *resource.Mess
 	s := &t.Spec
 	if s.MessageQueueType = f.MessageQueueType; s.MessageQueueType == "" && (len(s.Metadata) > 0 || s.Secret != "") {
 		settings := slices.Collect(maps.Keys(s.Metadata))
-		if s.Secret != "" {
+		if s.Secret != "" && !a.offline() {
 			if secret, err := client.Get[*resource.Secret](ctx, a.client(), a.key(s.Secret)); err == nil { // else the trigger's status says so
 				settings = slices.AppendSeq(settings, maps.Keys(secret.Data))
 			}

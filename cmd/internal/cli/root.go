@@ -16,19 +16,21 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kaon-faas/kaon/executor/runtimes/binary"
+	"github.com/kaon-faas/kaon/executor/runtimes/golang"
 	"github.com/kaon-faas/kaon/logging"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage/disk"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
-// binaryRuntime is the argument that makes this program the runtime of executables.
-const binaryRuntime = "--binary-runtime"
+// These arguments make this program the runtime of executables, and of Go functions.
+const binaryRuntime, goRuntime = "--binary-runtime", "--go-runtime"
 
 // app is what every command shares.
 type app struct {
@@ -37,15 +39,21 @@ type app struct {
 	dataDir     string
 	verbosity   int
 	api         *client.Client
-	warned      map[string]bool
+	warned      sync.Map
+
+	// These are set by the flags that several commands have.
+	noWait, toSpec, dry, namedNamespace bool
+	specDir                             string
 }
 
 // Main runs the command that the process was started with, and returns its exit code.
 func Main() int {
-	a := &app{out: os.Stdout, errOut: os.Stderr, warned: map[string]bool{}}
+	a := &app{out: os.Stdout, errOut: os.Stderr}
 	var err error
 	if len(os.Args) == 2 && os.Args[1] == binaryRuntime {
 		err = binary.Serve()
+	} else if len(os.Args) == 2 && os.Args[1] == goRuntime {
+		err = golang.Serve()
 	} else {
 		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
@@ -88,7 +96,7 @@ server by KAON_URL and KAON_TOKEN.`,
 		if a.namespace = cmp.Or(a.namespace, resource.DefaultNamespace); !resource.ValidName(a.namespace) {
 			return fmt.Errorf("namespace %q must be at most 63 lower-case letters, digits and '-'", a.namespace)
 		}
-		return checkFlags(cmd)
+		return a.checkFlags(cmd)
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if strings.Contains(err.Error(), `unknown unit "d"`) {
@@ -97,9 +105,10 @@ server by KAON_URL and KAON_TOKEN.`,
 		return fmt.Errorf("%w; see \"%s --help\"", err, cmd.CommandPath())
 	})
 	root.AddCommand(a.upCommand(), a.environmentCommand(), a.functionCommand(), a.routeCommand(), a.timerCommand(), a.queueCommand(),
-		a.topicCommand(), a.invocationCommand(), a.packageCommand(), a.versionCommand(),
+		a.topicCommand(), a.invocationCommand(), a.packageCommand(), a.archiveCommand(), a.specCommand(), a.versionCommand(),
 		valuesCommand[*resource.Secret](a, "Keep credentials for functions and brokers", "secrets"),
 		valuesCommand[*resource.ConfigMap](a, "Keep settings for functions", "configmaps", "cm"))
+	addAbsent(root)
 	root.SetGlobalNormalizationFunc(resolveAlias)
 	a.finish(root)
 	return root
@@ -115,7 +124,9 @@ func group(use, short string, aliases []string, commands ...*cobra.Command) *cob
 		}
 		var names []string
 		for _, sub := range cmd.Commands() {
-			names = append(names, sub.Name())
+			if !sub.Hidden {
+				names = append(names, sub.Name())
+			}
 		}
 		return fmt.Errorf("%q has no command %q; it has %s", cmd.CommandPath(), args[0], strings.Join(names, ", "))
 	}
@@ -186,8 +197,7 @@ func (a *app) key(name string) resource.Key { return resource.Key{Namespace: a.n
 func (a *app) say(format string, args ...any) { fmt.Fprintf(a.out, format+"\n", args...) }
 
 func (a *app) warn(warning string) {
-	if a.verbosity > 0 && !a.warned[warning] {
-		a.warned[warning] = true
+	if _, repeat := a.warned.LoadOrStore(warning, true); a.verbosity > 0 && !repeat {
 		fmt.Fprintln(a.errOut, "Warning:", logging.Printable(warning))
 	}
 }

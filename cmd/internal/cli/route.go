@@ -80,7 +80,9 @@ func createRoute(n routes) *cobra.Command {
 	var cmd *cobra.Command
 	cmd = command("create", "Create a route to a function", func(ctx context.Context) error {
 		route, err := n.newRoute(&f, edits{cmd.Flags(), true})
-		if err == nil {
+		if err == nil && n.offline() {
+			return n.save([]any{route})
+		} else if err == nil {
 			err = n.checkRoute(ctx, route)
 		}
 		if err == nil {
@@ -93,7 +95,7 @@ func createRoute(n routes) *cobra.Command {
 	})
 	cmd.Flags().StringVar(&f.name, "name", "", "the route's name (default: a UUID)")
 	f.register(cmd.Flags())
-	noSpecFlags(cmd.Flags())
+	n.specFlags(cmd)
 	required(cmd, "function")
 	return cmd
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
+	"github.com/kaon-faas/kaon/cmd/internal/spec"
 	"github.com/kaon-faas/kaon/events"
 	"github.com/kaon-faas/kaon/events/binding"
 	"github.com/kaon-faas/kaon/router/controller/client"
@@ -49,28 +50,42 @@ func (a *app) gateway(ctx context.Context) (*client.Gateway, error) {
 
 type publishFlags struct {
 	events.Event
-	topic, data, file, queueType string
-	attributes                   []string
+	topic, data, file, events, queueType string
+	attributes                           []string
 }
 
 func (a *app) publishCommand() *cobra.Command {
 	var f publishFlags
 	var cmd *cobra.Command
-	cmd = command("publish", "Publish one event", func(ctx context.Context) error {
-		if cmd.Flags().Changed("data") == (f.file != "") {
-			return errors.New("give either --data or --data-file")
+	cmd = command("publish", "Publish an event, or a file of them", func(ctx context.Context) error {
+		if f.events != "" && anyGiven(cmd, "topic", "file", "mqtype") {
+			return errors.New("--file has whole events, so their data and attributes go in there and not in flags")
+		} else if f.events == "" && cmd.Flags().Changed("data") == (f.file != "") {
+			return errors.New("give either --data or --data-file, or whole events with --file")
 		} else if !resource.IsBus(f.queueType) {
 			return fmt.Errorf("--mqtype %q is not Kaon's bus; publish to it with that broker's own tools", f.queueType)
-		} else if err := f.complete(); err != nil {
-			return err
 		}
-		gateway, err := a.gateway(ctx)
+		var all []events.Event
+		var warnings []string
+		var err error
+		if f.events != "" {
+			all, warnings, err = spec.ReadEvents(f.events)
+		} else {
+			err = f.complete()
+			all = append(all, f.Event)
+		}
+		for _, warning := range warnings {
+			a.warn(warning)
+		}
 		if err != nil {
 			return err
 		}
-		receipt, err := gateway.Publish(ctx, f.topic, &f.Event)
-		if err == nil {
-			a.field("published", "id '%s', topic '%s', cursor %s", receipt.ID, f.topic, receipt.Cursor)
+		gateway, err := a.gateway(ctx)
+		for i := 0; i < len(all) && err == nil; i++ {
+			var receipt client.Receipt
+			if receipt, err = gateway.Publish(ctx, f.topic, &all[i]); err == nil {
+				a.field("published", "id '%s', topic '%s', cursor %s", receipt.ID, f.topic, receipt.Cursor)
+			}
 		}
 		return err
 	})
@@ -79,6 +94,7 @@ func (a *app) publishCommand() *cobra.Command {
 	topicFlag(cmd, &f.topic)
 	flags.StringVar(&f.data, "data", "", "the event's data")
 	flags.StringVar(&f.file, "data-file", "", "a file with the event's data, or - for standard input")
+	flags.StringVarP(&f.events, "file", "f", "", "a JSON or YAML file of structured CloudEvents")
 	flags.StringVar(&f.DataContentType, "content-type", "", "the data's content type; application/cloudevents+json makes it a whole event (default: JSON if it is, else text or bytes)")
 	flags.StringVar(&f.ID, "id", "", "the event's id, by which duplicates are dropped (default: a new one)")
 	flags.StringVar(&f.Type, "type", "", "the event's type (default "+events.TypeMessageReceived+")")

@@ -68,7 +68,7 @@ func writeTrigger[T resource.Trigger](n noun[T], isNew bool, apply func(context.
 	}
 	cmd.Flags().StringVar(&function, "function", "", "the function to call")
 	if delivery.register(cmd.Flags()); isNew {
-		noSpecFlags(cmd.Flags())
+		n.specFlags(cmd)
 		required(cmd, "function")
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
@@ -83,7 +83,9 @@ func writeTrigger[T resource.Trigger](n noun[T], isNew bool, apply func(context.
 		case isNew:
 			t.SetNamespace(n.namespace)
 			t.SetName(cmp.Or(name, uuid.NewString()))
-			if verb, err = "created", edit(t); err == nil {
+			if verb, err = "created", cmp.Or(edit(t), valid(t)); err == nil && n.offline() {
+				return n.save([]any{t})
+			} else if err == nil {
 				t, err = client.Create(ctx, n.client(), t)
 			}
 		case anyGiven(cmd, "name"):
@@ -93,7 +95,7 @@ func writeTrigger[T resource.Trigger](n noun[T], isNew bool, apply func(context.
 		}
 		if err == nil {
 			n.say("trigger '%s' %s", t.GetName(), verb)
-			n.awaitVerdict(ctx, t.GetName())
+			n.awaitVerdict(ctx, n.client(), n.kind(), resource.KeyOf(t))
 		}
 		return err
 	}
@@ -101,17 +103,19 @@ func writeTrigger[T resource.Trigger](n noun[T], isNew bool, apply func(context.
 }
 
 // awaitVerdict waits until a trigger has reached its source, so that what is sent next is taken, or else warns why it has not.
-func (n noun[T]) awaitVerdict(ctx context.Context, name string) {
-	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+func (a *app) awaitVerdict(parent context.Context, api *client.Client, kind resource.Kind, key resource.Key) {
+	ctx, cancel := context.WithTimeout(parent, 20*time.Second)
 	defer cancel()
 	for wait := 5 * time.Millisecond; ; wait = min(2*wait, 200*time.Millisecond) {
-		if t, err := client.Get[T](ctx, n.client(), n.key(name)); err == nil && resource.Ready(t) != nil {
+		if t, err := api.Read(ctx, kind, key); err == nil && resource.Ready(t) != nil {
 			if c := resource.Ready(t); c.Status != metav1.ConditionTrue {
-				n.warn("the trigger is not ready: " + c.Message)
+				a.warn(fmt.Sprintf("trigger %q is not ready: %s", key.Name, c.Message))
 			}
 			return
 		} else if client.Is(err, client.ReasonNotFound) || !bus.Pause(ctx, wait) {
-			n.warn(`the trigger is not ready yet; "list -o wide" shows its status`)
+			if parent.Err() == nil {
+				a.warn(fmt.Sprintf(`trigger %q is not ready yet; "list -o wide" shows its status`, key.Name))
+			}
 			return
 		}
 	}
@@ -174,7 +178,7 @@ func resumeTrigger[T resource.Trigger](n noun[T]) *cobra.Command {
 		err := setPaused(ctx, n, name, false, false)
 		if err == nil {
 			n.say("trigger '%s' resumed", name)
-			n.awaitVerdict(ctx, name)
+			n.awaitVerdict(ctx, n.client(), n.kind(), n.key(name))
 		}
 		return err
 	})

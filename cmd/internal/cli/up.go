@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -27,7 +29,7 @@ const defaultAPIAddr = "127.0.0.1:8081"
 func (a *app) upCommand() *cobra.Command {
 	cfg := server.Config{
 		MaxQueue: 1000, MaxHeaderBytes: 32 << 10, MaxBodyBytes: 256 << 20, MaxLogLine: 256 << 10,
-		MaxEventBytes: 16 << 20, MaxBacklog: 250_000, MaxChain: 64, HistoryBytes: 1 << 30,
+		MaxEventBytes: 16 << 20, MaxBacklog: 250_000, MaxChain: 64, HistoryBytes: 1 << 30, MaxBuilds: max(2, runtime.GOMAXPROCS(0)/2),
 		Archives: fetch.Limits{Packed: 256 << 20, Unpacked: 1 << 30, Files: 100_000},
 	}
 	var sync string
@@ -55,6 +57,14 @@ token is KAON_TOKEN, or else generated once and kept in the data folder.`,
 	flags.StringVar(&sync, "sync", "always", "always: on disk before it is accepted; interval: faster, but a power cut can lose the last second")
 	flags.StringVar(&cfg.Python, "python", "python3", "the Python interpreter")
 	flags.StringVar(&cfg.Node, "node", "node", "the Node.js interpreter")
+	flags.StringVar(&cfg.PHP, "php", "php", "the PHP interpreter")
+	flags.StringVar(&cfg.Go, "go", "go", "the Go toolchain")
+	flags.Var((*positive)(&cfg.MaxBuilds), "max-builds", "most builds at once")
+	flags.DurationVar(&cfg.BuildTimeout, "build-timeout", 15*time.Minute, "how long a build may run")
+	flags.StringVar(&cfg.ArchiveStore, "archive-store", "", "where archives are stored: disk, bus or s3://BUCKET/PREFIX (default: disk, or bus with --nats-url)")
+	flags.StringVar(&cfg.S3Endpoint, "s3-endpoint", "", "the URL of an S3 service other than AWS")
+	flags.StringVar(&cfg.S3Region, "s3-region", "", "the bucket's region (default: ask the service)")
+	flags.DurationVar(&cfg.ArchiveGrace, "archive-grace", 24*time.Hour, "how long an archive that nothing uses is kept")
 	flags.Var((*positive)(&cfg.MaxInstances), "max-instances", "most instances of all functions and pools together (default: one for each 128 MiB of memory)")
 	flags.Var((*size)(&cfg.MaxStorage), "max-storage", "most that the embedded bus stores (default: half of the free disk)")
 	flags.Var((*positive)(&cfg.MaxQueue), "max-queue", "most calls that wait for one function; more get 429")
@@ -103,6 +113,8 @@ func (a *app) completeConfig(cmd *cobra.Command, cfg *server.Config, sync *strin
 		}
 	})
 	require(*sync == "always" || *sync == "interval", "--sync must be always or interval, not %q", *sync)
+	require(slices.Contains([]string{"", "disk", "bus"}, cfg.ArchiveStore) || strings.HasPrefix(cfg.ArchiveStore, "s3://"), "--archive-store must be disk, bus or s3://BUCKET/PREFIX")
+	require(cfg.S3Endpoint+cfg.S3Region == "" || strings.HasPrefix(cfg.ArchiveStore, "s3://"), "--s3-endpoint and --s3-region need --archive-store s3://BUCKET")
 	// The upper bound leaves room in a bus message for the headers that the gateway adds.
 	require(cfg.MaxHeaderBytes >= 4<<10 && cfg.MaxHeaderBytes <= 48<<10, "--max-header-size must be between 4KiB and 48KiB")
 	require(cfg.MaxStorage == 0 || cfg.MaxStorage >= 1<<20, "--max-storage must be at least 1MiB")
@@ -121,7 +133,7 @@ func (a *app) completeConfig(cmd *cobra.Command, cfg *server.Config, sync *strin
 		level = slog.LevelDebug
 	}
 	cfg.Log = slog.New(slog.NewTextHandler(a.errOut, &slog.HandlerOptions{Level: level}))
-	cfg.Version, cfg.BinaryRuntime, cfg.Output = version(), []string{binaryRuntime}, a.out
+	cfg.Version, cfg.BinaryRuntime, cfg.GoRuntime, cfg.Output = version(), binaryRuntime, goRuntime, a.out
 	var err error
 	cfg.DataDir, err = filepath.Abs(a.dataDir)
 	return err
@@ -129,14 +141,12 @@ func (a *app) completeConfig(cmd *cobra.Command, cfg *server.Config, sync *strin
 
 func (a *app) up(cmd *cobra.Command, cfg server.Config, args []string) (err error) {
 	ctx := cmd.Context()
-	var project *project
+	var p *project
 	if len(args) == 1 {
-		dir := filepath.Join(args[0], "specs")
-		folder, err := spec.Read(dir, a.namespace)
-		if err != nil {
+		p = &project{app: a}
+		if err := p.open(spec.Location{Dir: filepath.Join(args[0], defaultSpecDir), Namespace: a.namespace}); err != nil {
 			return err
 		}
-		project = newProject(a, dir, folder)
 	}
 	// Asking for the signal makes a closed terminal an error to ignore, rather than the end of the server.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -152,10 +162,10 @@ func (a *app) up(cmd *cobra.Command, cfg server.Config, args []string) (err erro
 		}
 	}
 	return s.Run(ctx, func(ctx context.Context) error {
-		if project == nil {
+		if p == nil {
 			a.announce(s, nil)
 			return nil
 		}
-		return project.follow(ctx, s)
+		return p.serve(ctx, s)
 	})
 }

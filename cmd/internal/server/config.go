@@ -23,10 +23,10 @@ type Config struct {
 	// DataDir is an absolute path.
 	DataDir string
 	// Token is the admin token. Empty means the data folder's.
-	Token        string
-	SyncInterval time.Duration
-	Python, Node string
-	Debug        bool
+	Token                 string
+	SyncInterval          time.Duration
+	Python, Node, PHP, Go string
+	Debug                 bool
 
 	// MaxInstances and MaxStorage, if zero, follow from the machine.
 	MaxInstances   int
@@ -46,9 +46,13 @@ type Config struct {
 	HistoryBytes             int64
 	KafkaBrokers             string
 
+	MaxBuilds                          int
+	BuildTimeout, ArchiveGrace         time.Duration
+	ArchiveStore, S3Endpoint, S3Region string
+
 	Version string
-	// BinaryRuntime is the arguments that make this program run binary.Serve.
-	BinaryRuntime []string
+	// BinaryRuntime and GoRuntime are the arguments that make this program run binary.Serve and golang.Serve.
+	BinaryRuntime, GoRuntime string
 	// Output gets what functions write.
 	Output io.Writer
 	Log    *slog.Logger

@@ -54,6 +54,7 @@ func (s *Server) lead(ctx context.Context, term bus.Term, cache *storage.Cache, 
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { return l.instances.Run(lending) })
 	g.Go(func() error { return api.Lead(ctx, l.instances, s.output) })
+	g.Go(func() error { return l.serveArchives(ctx) })
 	g.Go(func() error {
 		defer stopLending()
 		ctx, cancel := context.WithCancel(ctx)
@@ -66,7 +67,7 @@ func (s *Server) lead(ctx context.Context, term bus.Term, cache *storage.Cache, 
 	})
 	g.Go(func() error {
 		for bus.Pause(ctx, time.Hour) {
-			if err := errors.Join(s.store.Compact(ctx), s.revisions.Compact(ctx)); err != nil && ctx.Err() == nil {
+			if err := errors.Join(s.store.Compact(ctx), s.revisions.Compact(ctx), s.builds.Compact(ctx)); err != nil && ctx.Err() == nil {
 				s.Log.Warn("could not compact the store", "error", err)
 			}
 		}

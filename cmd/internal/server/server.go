@@ -20,7 +20,6 @@ import (
 	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/disk"
 	"github.com/kaon-faas/kaon/storage/kv"
-	"github.com/kaon-faas/kaon/storage/objects"
 )
 
 // Server is one Kaon server. Its Config has the values that were chosen for it.
@@ -34,6 +33,7 @@ type Server struct {
 	bus       *bus.Bus
 	store     *kv.Store
 	revisions *kv.Records
+	builds    *kv.Records
 	archives  storage.Archives
 	topics    *topics.Topics
 	output    *logging.Collector
@@ -51,7 +51,7 @@ func Open(ctx context.Context, cfg Config) (_ *Server, err error) {
 		return nil, err
 	}
 	s.GatewayURL, s.APIURL = urlOf(s.listeners.gateway), urlOf(s.listeners.api)
-	for _, step := range []func(context.Context) error{s.openFolder, s.openBus, s.openStores, s.openBackend} {
+	for _, step := range []func(context.Context) error{s.openFolder, s.openBus, s.openStores, s.openArchives, s.openBackend} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
@@ -109,15 +109,10 @@ func (s *Server) openStores(ctx context.Context) (err error) {
 	if s.revisions, err = kv.OpenRecords(ctx, s.bus, "revisions"); err != nil {
 		return err
 	}
-	if s.topics, err = topics.Open(ctx, s.bus); err != nil {
+	if s.builds, err = kv.OpenRecords(ctx, s.bus, "builds"); err != nil {
 		return err
 	}
-	// Servers that share an outside bus share no disk.
-	if s.archives = objects.New(s.bus); s.NATSURL != "" {
-		return nil
-	}
-	onDisk, err := disk.OpenArchives(s.folder.Path(disk.ArchivesDir))
-	s.archives = storage.WithFallback(onDisk, s.archives) // for what is uploaded through a server that has joined this one
+	s.topics, err = topics.Open(ctx, s.bus)
 	return err
 }
 
@@ -137,7 +132,7 @@ func (s *Server) openBackend(context.Context) (err error) {
 	s.backend, err = process.Open(process.Config{
 		Dir: s.folder.Path(disk.RunDir),
 		Runtimes: runtimes.Config{
-			Python: s.Python, Node: s.Node, Binary: append([]string{self}, s.BinaryRuntime...),
+			Python: s.Python, Node: s.Node, PHP: s.PHP, Binary: []string{self, s.BinaryRuntime}, Go: []string{self, s.GoRuntime},
 			LibraryDir: s.folder.Path(disk.LibrariesDir), Log: s.Log,
 		},
 		Archives: s.archives,

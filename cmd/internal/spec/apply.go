@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 
-	"github.com/kaon-faas/kaon/cmd/internal/pack"
+	"github.com/kaon-faas/kaon/builder/pack"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
@@ -22,86 +22,71 @@ const (
 	annotationName = "fission-name"
 )
 
-// Result is what Apply did.
-type Result struct {
-	// Summary has lines such as "2 functions created: a, b".
-	Summary []string
-	// Failures are the functions that do not load.
-	Failures []*client.LoadError
+// Options say how a folder is applied.
+type Options struct {
+	// Delete removes the folder's objects that have left it. TakeOver takes objects that are not the folder's.
+	Delete, TakeOver bool
+	Labels           map[string]string
 }
 
-// Apply creates and updates the folder's objects, and waits for its functions
-// to load. If any object belongs to somebody else, it changes none.
-func (f *Folder) Apply(ctx context.Context, c *client.Client) (result Result, err error) {
-	var changed []resource.Object
-	done := map[string][]string{}
-	var order []string
+// A Plan is the changes that would bring a server in line with a folder.
+type Plan []step
+
+type step struct {
+	resource.Object
+	verb string
+	// uploads are the matches of the archives that are too large to go inline.
+	uploads [][]string
+}
+
+const created, updated, rebuilt, deleted = "created", "updated", "rebuilt", "deleted"
+
+// Plan changes nothing. It fails if any object could not be applied.
+func (f *Folder) Plan(ctx context.Context, c *client.Client, options Options) (plan Plan, _ error) {
 	for _, o := range f.objects {
-		obj, verb, err := f.plan(ctx, c, o)
+		s, err := f.plan(ctx, c, o, options)
 		if err != nil {
-			return result, fmt.Errorf("%s: %w", o.doc.at(), err)
-		} else if verb == "" {
-			continue
-		}
-		what := obj.ResourceKind().Singular() + "%s " + verb
-		if done[what] = append(done[what], obj.GetName()); !slices.Contains(order, what) {
-			order = append(order, what)
-		}
-		changed = append(changed, obj)
-	}
-
-	for _, obj := range changed {
-		write := client.Create[resource.Object]
-		if obj.GetUID() != "" {
-			write = client.Update[resource.Object]
-		}
-		if _, err := write(ctx, c, obj); err != nil {
-			return result, err
+			return nil, fmt.Errorf("%s: %w", o.doc.at(), err)
+		} else if s.verb != "" {
+			plan = append(plan, s)
 		}
 	}
-	for _, what := range order {
-		plural := strings.Repeat("s", min(1, len(done[what])-1))
-		result.Summary = append(result.Summary, fmt.Sprintf("%d "+what+": %s", len(done[what]), plural, strings.Join(done[what], ", ")))
+	if !options.Delete {
+		return plan, nil
 	}
-
-	for _, o := range f.objects {
-		if o.ResourceKind() != resource.KindFunction {
-			continue
-		}
-		var failure *client.LoadError
-		if err := c.WaitLoaded(ctx, resource.KeyOf(o)); errors.As(err, &failure) {
-			result.Failures = append(result.Failures, failure)
-		} else if err != nil {
-			return result, err
-		}
-	}
-	return result, nil
+	owned, err := Owned(ctx, c, f.UID(), "")
+	return append(plan, Deleting(slices.DeleteFunc(owned, func(obj resource.Object) bool { return f.find(obj.ResourceKind(), resource.KeyOf(obj)) != nil }))...), err
 }
 
-// plan returns an object as it should be stored, and "created", "updated" or "".
-// It has the live object's UID if there is one.
-func (f *Folder) plan(ctx context.Context, c *client.Client, o object) (_ resource.Object, verb string, _ error) {
+func (f *Folder) plan(ctx context.Context, c *client.Client, o object, options Options) (s step, err error) {
 	obj := resource.Clone(o.Object)
-	annotations := map[string]string{}
+	annotations, labels := map[string]string{}, map[string]string{}
 	maps.Copy(annotations, obj.GetAnnotations())
+	maps.Copy(labels, obj.GetLabels())
+	maps.Copy(labels, options.Labels)
 	annotations[annotationUID], annotations[annotationName] = f.config.UID, f.config.Name
 	obj.SetAnnotations(annotations)
+	obj.SetLabels(labels)
 	obj.SetUID("")
 	obj.SetResourceVersion("")
+	s = step{Object: obj, verb: created}
 	if pkg, ok := obj.(*resource.Package); ok {
-		if err := f.packArchives(ctx, c, pkg); err != nil {
-			return nil, "", err
+		if s.uploads, err = f.packArchives(pkg); err != nil {
+			return s, err
 		}
+	}
+	if err := obj.Validate(); err != nil {
+		return s, err
 	}
 
 	live, err := c.Read(ctx, obj.ResourceKind(), resource.KeyOf(obj))
 	if client.Is(err, client.ReasonNotFound) {
-		return obj, "created", nil
+		return s, nil
 	} else if err != nil {
-		return nil, "", err
+		return s, err
 	}
-	if owner := live.GetAnnotations(); owner[annotationUID] != f.config.UID && owner[resource.AnnotationBuiltIn] == "" {
-		return nil, "", fmt.Errorf("%s %q already exists and is not from this spec folder; delete it, or rename one of them", obj.ResourceKind().Singular(), obj.GetName())
+	if owner := live.GetAnnotations(); owner[annotationUID] != f.config.UID && owner[resource.AnnotationBuiltIn] == "" && !options.TakeOver {
+		return s, fmt.Errorf(`%s %q already exists and is not from this spec folder; delete it, rename one of them, or take it over with "kaon spec apply --allowconflicts"`, obj.ResourceKind().Singular(), obj.GetName())
 	}
 	if t, ok := obj.(resource.Trigger); ok {
 		if paused, _ := o.doc.find("spec", "paused"); paused == nil { // an edit elsewhere must not undo "kaon mqt pause"
@@ -110,14 +95,17 @@ func (f *Folder) plan(ctx context.Context, c *client.Client, o object) (_ resour
 		}
 	}
 	spec := func(obj resource.Object) any { return reflect.ValueOf(obj).Elem().FieldByName("Spec").Interface() }
-	if equality.Semantic.DeepEqual(spec(live), spec(obj)) && maps.Equal(live.GetLabels(), obj.GetLabels()) && maps.Equal(live.GetAnnotations(), annotations) {
-		return nil, "", nil
+	s.verb = updated
+	if equality.Semantic.DeepEqual(spec(live), spec(obj)) && maps.Equal(live.GetLabels(), labels) && maps.Equal(live.GetAnnotations(), annotations) {
+		s.verb = ""
+		if pkg, ok := live.(*resource.Package); ok && pkg.Status.BuildStatus == resource.BuildFailed && pkg.Spec.Source.HasContent() {
+			s.verb = rebuilt
+		}
 	}
-	obj.SetUID(live.GetUID())
-	return obj, "updated", nil
+	return s, resource.CheckUpdate(live, obj)
 }
 
-func (f *Folder) packArchives(ctx context.Context, c *client.Client, pkg *resource.Package) error {
+func (f *Folder) packArchives(pkg *resource.Package) (uploads [][]string, _ error) {
 	for _, archive := range []*resource.Archive{&pkg.Spec.Source, &pkg.Spec.Deployment} {
 		name, local := strings.CutPrefix(archive.URL, archiveScheme)
 		if !local {
@@ -125,15 +113,113 @@ func (f *Folder) packArchives(ctx context.Context, c *client.Client, pkg *resour
 		}
 		content, err := pack.Open(f.archives[name].matches, false)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		*archive, err = c.Archive(ctx, content)
+		*archive, err = client.ArchiveOf(content)
 		if err = errors.Join(err, content.Close()); err != nil {
-			return err
+			return nil, err
+		}
+		if archive.URL != "" {
+			uploads = append(uploads, f.archives[name].matches)
 		}
 		if content.Filename != "" {
 			pkg.Annotations[resource.AnnotationFilename] = content.Filename
 		}
 	}
+	return uploads, nil
+}
+
+// Deleting returns the plan that deletes objects, each before those that it refers to.
+func Deleting(objects []resource.Object) (plan Plan) {
+	for _, kind := range slices.Backward(resource.Kinds()) {
+		for _, obj := range objects {
+			if obj.ResourceKind() == kind {
+				plan = append(plan, step{Object: obj, verb: deleted})
+			}
+		}
+	}
+	return plan
+}
+
+// Owned lists the live objects of the folder with that UID, in a namespace or, with "", in all.
+func Owned(ctx context.Context, c *client.Client, uid, namespace string) (owned []resource.Object, _ error) {
+	for _, kind := range resource.Kinds() {
+		all, err := c.List(ctx, kind, namespace)
+		if err != nil {
+			return nil, err
+		}
+		owned = append(owned, slices.DeleteFunc(all, func(obj resource.Object) bool { return obj.GetAnnotations()[annotationUID] != uid })...)
+	}
+	return owned, nil
+}
+
+// Touches reports whether the plan changes or rebuilds an object.
+func (p Plan) Touches(obj resource.Object) bool {
+	return slices.ContainsFunc(p, func(s step) bool {
+		return s.ResourceKind() == obj.ResourceKind() && resource.KeyOf(s) == resource.KeyOf(obj)
+	})
+}
+
+// Summary has lines such as "2 functions created: a, b".
+func (p Plan) Summary(dryRun bool) (lines []string) {
+	var order [][2]string
+	names := map[[2]string][]string{}
+	for _, s := range p {
+		what := [2]string{s.ResourceKind().Singular(), s.verb}
+		if names[what] == nil {
+			order = append(order, what)
+		}
+		names[what] = append(names[what], s.GetName())
+	}
+	for _, what := range order {
+		kind, verb := what[0]+strings.Repeat("s", min(1, len(names[what])-1)), what[1]
+		if dryRun {
+			verb = "would be " + verb
+		}
+		lines = append(lines, fmt.Sprintf("%d %s %s: %s", len(names[what]), kind, verb, strings.Join(names[what], ", ")))
+	}
+	return lines
+}
+
+// Carry carries the plan out. It uploads first, so that an archive which is refused changes nothing.
+func (p Plan) Carry(ctx context.Context, c *client.Client) error {
+	for _, s := range p {
+		for _, matches := range s.uploads {
+			if err := upload(ctx, c, s.Object.(*resource.Package), matches); err != nil {
+				return fmt.Errorf("package %q: %w", s.GetName(), err)
+			}
+		}
+	}
+	for _, s := range p {
+		var err error
+		switch s.verb {
+		case created:
+			_, err = client.Create(ctx, c, s.Object)
+		case updated:
+			_, err = client.Update(ctx, c, s.Object)
+		case rebuilt:
+			err = c.Rebuild(ctx, resource.KeyOf(s))
+		case deleted:
+			if err = c.Delete(ctx, s.ResourceKind(), resource.KeyOf(s)); client.Is(err, client.ReasonNotFound) {
+				err = nil
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
 	return nil
+}
+
+func upload(ctx context.Context, c *client.Client, pkg *resource.Package, matches []string) error {
+	content, err := pack.Open(matches, false)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	sum, err := c.Upload(ctx, content)
+	if err == nil && !slices.Contains(pkg.Sums(), sum) {
+		err = errors.New("its files changed while they were being read; apply again")
+	}
+	return err
 }

@@ -46,6 +46,10 @@ func readDocuments(file string) (documents []document, err error) {
 	if err != nil {
 		return nil, err
 	}
+	return parseDocuments(file, text)
+}
+
+func parseDocuments(file string, text []byte) (documents []document, _ error) {
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var node yaml.Node
 		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {

@@ -1,10 +1,10 @@
-// Package spec reads Fission's spec folders, and applies them.
+// Package spec reads, writes and applies Fission's spec folders, and reads single files of environments and events.
 //
 // Start with folder.go, then apply.go.
 package spec
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -14,7 +14,7 @@ import (
 
 	ignore "github.com/sabhiram/go-gitignore"
 
-	"github.com/kaon-faas/kaon/cmd/internal/pack"
+	"github.com/kaon-faas/kaon/builder/pack"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
@@ -25,7 +25,7 @@ type Folder struct {
 	// Warnings each start with a file and a line.
 	Warnings []string
 
-	dir      string
+	at       Location
 	config   *deploymentConfig
 	archives map[string]*archiveSpec
 	// objects are in the order of resource.Kinds.
@@ -59,11 +59,29 @@ type archiveSpec struct {
 	matches []string
 }
 
-// Read reads every YAML file under dir, and checks all that can be checked
-// without a server. Objects that name no namespace are put in the given one.
-func Read(dir, namespace string) (*Folder, error) {
-	f := &Folder{dir: dir, archives: map[string]*archiveSpec{}}
-	files, err := specFiles(dir)
+// A Location says where a spec folder is, and how to read it.
+type Location struct {
+	Dir string
+	// IgnoreFile stands in for .specignore.
+	IgnoreFile string
+	// Namespace is that of the objects which name none or, with Force, of all.
+	Namespace string
+	Force     bool
+}
+
+// Read is Scan, and then checks all that can be checked without a server.
+func Read(at Location) (*Folder, error) {
+	f, err := Scan(at)
+	if err != nil {
+		return nil, err
+	}
+	return f, f.check()
+}
+
+// Scan reads every YAML file of a folder, which need not be complete, nor have its code beside it.
+func Scan(at Location) (*Folder, error) {
+	f, dir := &Folder{at: at, archives: map[string]*archiveSpec{}}, at.Dir
+	files, err := specFiles(at)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +89,7 @@ func Read(dir, namespace string) (*Folder, error) {
 		documents, err := readDocuments(file)
 		for _, doc := range documents {
 			if err == nil {
-				err = f.add(doc, namespace)
+				err = f.add(doc)
 			}
 		}
 		if err != nil {
@@ -85,17 +103,29 @@ func Read(dir, namespace string) (*Folder, error) {
 	slices.SortStableFunc(f.objects, func(a, b object) int {
 		return slices.Index(kinds, a.ResourceKind()) - slices.Index(kinds, b.ResourceKind())
 	})
-	return f, f.check()
+	return f, nil
 }
 
-func specFiles(dir string) (files []string, _ error) {
+func specFiles(at Location) (files []string, _ error) {
+	dir := at.Dir
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return nil, fmt.Errorf("there is no spec folder %s; name the folder that has \"specs\" in it", dir)
+		return nil, fmt.Errorf("there is no spec folder %s", dir)
 	}
 	var patterns []string
-	for _, where := range []string{filepath.Dir(dir), dir} {
-		text, _ := os.ReadFile(filepath.Join(where, ".specignore")) // it is optional
+	name := cmp.Or(at.IgnoreFile, ".specignore")
+	places := []string{filepath.Join(dir, "..", name), filepath.Join(dir, name)}
+	if at.IgnoreFile != "" {
+		places = append(places, name)
+	}
+	for _, place := range places {
+		text, err := os.ReadFile(place)
+		if err != nil {
+			continue
+		}
 		patterns = append(patterns, strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n")...)
+	}
+	if at.IgnoreFile != "" && patterns == nil {
+		return nil, fmt.Errorf("there is no file %s for --specignore", name)
 	}
 	ignored := ignore.CompileIgnoreLines(patterns...)
 	err := fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
@@ -114,7 +144,7 @@ func specFiles(dir string) (files []string, _ error) {
 	return files, err
 }
 
-func (f *Folder) add(doc document, namespace string) error {
+func (f *Folder) add(doc document) error {
 	kindNode, _ := doc.find("kind")
 	if kindNode == nil {
 		f.warn(doc.at(), "a document with no kind is skipped")
@@ -152,10 +182,7 @@ func (f *Folder) add(doc document, namespace string) error {
 	case *archiveSpec:
 		return f.addArchive(read)
 	case resource.Object:
-		if read.GetNamespace() == "" {
-			read.SetNamespace(namespace)
-		}
-		read.Default()
+		f.place(read)
 		if other := f.find(read.ResourceKind(), resource.KeyOf(read)); other != nil {
 			return fmt.Errorf("%s: %s %q is already defined at %s", doc.at(), read.ResourceKind().Singular(), read.GetName(), other.doc.at())
 		}
@@ -164,17 +191,41 @@ func (f *Folder) add(doc document, namespace string) error {
 	return nil
 }
 
-func (f *Folder) addArchive(a *archiveSpec) (err error) {
+// place gives an object its namespace and its defaults.
+func (f *Folder) place(obj resource.Object) {
+	if obj.GetNamespace() == "" || f.at.Force {
+		obj.SetNamespace(f.at.Namespace)
+	}
+	var references []*string
+	switch obj := obj.(type) {
+	case *resource.Environment:
+		anchor(obj, filepath.Join(f.at.Dir, ".."))
+	case *resource.Package:
+		references = append(references, &obj.Spec.Environment.Namespace)
+	case *resource.Function:
+		references = append(references, &obj.Spec.Environment.Namespace, &obj.Spec.Package.PackageRef.Namespace)
+		for _, mounts := range [][]resource.MountRef{obj.Spec.Secrets, obj.Spec.ConfigMaps} {
+			for i := range mounts {
+				references = append(references, &mounts[i].Namespace)
+			}
+		}
+	}
+	for _, namespace := range references {
+		if f.at.Force {
+			*namespace = f.at.Namespace
+		}
+	}
+	obj.Default()
+}
+
+func (f *Folder) addArchive(a *archiveSpec) error {
 	if other := f.archives[a.Name]; other != nil {
 		return fmt.Errorf("%s: archive %q is already defined at %s", a.doc.at(), a.Name, other.doc.at())
 	} else if a.Name == "" || len(a.Include) == 0 {
 		return fmt.Errorf("%s: an ArchiveUploadSpec needs a name and an include list", a.doc.at())
 	}
 	if !filepath.IsAbs(a.RootDir) {
-		a.RootDir = filepath.Join(f.dir, "..", a.RootDir)
-	}
-	if a.matches, err = pack.Glob(a.RootDir, a.Include); err != nil {
-		return fmt.Errorf("%s: %w under %s", a.doc.at("include"), err, a.RootDir)
+		a.RootDir = filepath.Join(f.at.Dir, "..", a.RootDir)
 	}
 	if len(a.Exclude) > 0 {
 		f.warn(a.doc.at("exclude"), "exclude has no effect, as in Fission; narrow the include list instead")
@@ -196,64 +247,28 @@ func (f *Folder) find(kind resource.Kind, key resource.Key) *object {
 	return nil
 }
 
-func (f *Folder) check() error {
+// UID is that of the folder's DeploymentConfig.
+func (f *Folder) UID() string { return f.config.UID }
+
+// Objects returns the folder's objects, each after those that it refers to.
+func (f *Folder) Objects() (all []resource.Object) {
 	for _, o := range f.objects {
-		checked := o.Object
-		if pkg, ok := checked.(*resource.Package); ok {
-			pkg = resource.Clone(pkg)
-			for _, archive := range []*resource.Archive{&pkg.Spec.Source, &pkg.Spec.Deployment} {
-				if name, local := strings.CutPrefix(archive.URL, archiveScheme); local && f.archives[name] == nil {
-					return fmt.Errorf("%s: package %q needs the archive %q, which no ArchiveUploadSpec defines", o.doc.at("spec"), pkg.Name, name)
-				} else if local {
-					archive.URL = "" // it is packed later
-				}
-			}
-			checked = pkg
-		}
-		if invalid := new(resource.InvalidError); errors.As(checked.Validate(), &invalid) {
-			field, _, _ := strings.Cut(invalid.Problems[0], ":")
-			return fmt.Errorf("%s: %w", o.doc.at(strings.Split(field, ".")...), invalid)
-		}
-		if err := f.checkReferences(o); err != nil {
-			return err
-		}
+		all = append(all, o.Object)
 	}
-	return nil
+	return all
 }
 
-func (f *Folder) checkReferences(o object) error {
-	need := func(kind resource.Kind, name string, path ...string) error {
-		if name == "" || f.find(kind, resource.Key{Namespace: o.GetNamespace(), Name: name}) != nil {
-			return nil
-		}
-		return fmt.Errorf("%s: %s %q refers to %s %q, which is not in the folder", o.doc.at(path...), o.ResourceKind().Singular(), o.GetName(), kind.Singular(), name)
+// Where returns the file and line at which the folder has an object of that kind and key, or "".
+func (f *Folder) Where(obj resource.Object) string {
+	if o := f.find(obj.ResourceKind(), resource.KeyOf(obj)); o != nil {
+		return o.doc.at()
 	}
-	switch obj := o.Object.(type) {
-	case *resource.Function:
-		return need(resource.KindPackage, obj.PackageKey().Name, "spec", "package")
-	case resource.Trigger:
-		for _, name := range obj.Target().Names() {
-			if err := need(resource.KindFunction, name, "spec", "functionref"); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// Routes returns the folder's HTTP triggers.
-func (f *Folder) Routes() (routes []*resource.HTTPTrigger) {
-	for _, o := range f.objects {
-		if route, ok := o.Object.(*resource.HTTPTrigger); ok {
-			routes = append(routes, route)
-		}
-	}
-	return routes
+	return ""
 }
 
 // Fingerprint changes when a spec file does, or a file that an archive includes.
 func (f *Folder) Fingerprint() string {
-	roots := []string{f.dir + "/"}
+	roots := []string{f.at.Dir + "/"}
 	for _, a := range f.archives {
 		matches, _ := pack.Glob(a.RootDir, a.Include) // no match is a change too
 		roots = append(roots, matches...)

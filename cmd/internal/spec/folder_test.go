@@ -44,7 +44,7 @@ func read(t *testing.T, files map[string]string) string {
 			t.Fatal("cannot write", path)
 		}
 	}
-	folder, err := Read(filepath.Join(dir, "specs"), "shop")
+	folder, err := Read(Location{Dir: filepath.Join(dir, "specs"), Namespace: "shop"})
 	text := fmt.Sprint(err)
 	if err == nil {
 		text = strings.Join(folder.Warnings, "\n")

@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/kaon-faas/kaon/executor"
+	"github.com/kaon-faas/kaon/storage"
 )
 
 // maxHeldOutput is how much output is held back so that the exit code can still choose the status.
@@ -29,14 +30,15 @@ const maxHeldOutput = 8 << 20
 
 // Serve is the whole life of an instance's process.
 func Serve() error {
-	listener, err := listen()
+	listener, err := Listen()
 	if err != nil {
 		return err
 	}
 	return (&http.Server{Handler: new(runtime), DisableGeneralOptionsHandler: true}).Serve(listener)
 }
 
-func listen() (net.Listener, error) {
+// Listen takes the socket that the process has inherited, or else opens the runtime's port.
+func Listen() (net.Listener, error) {
 	fd, err := strconv.Atoi(os.Getenv("KAON_LISTEN_FD"))
 	if err != nil {
 		return net.Listen("tcp", ":"+cmp.Or(os.Getenv("RUNTIME_PORT"), "8888"))
@@ -68,12 +70,21 @@ func (rt *runtime) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// ReadRequest reads a specialize call of either version.
+func ReadRequest(r *http.Request) (executor.SpecializeRequest, error) {
+	request := executor.SpecializeRequest{FilePath: filepath.Join(cmp.Or(os.Getenv("USERFUNCVOL"), "/userfunc"), "user"), Settings: new(executor.Settings)}
+	if err := json.NewDecoder(r.Body).Decode(&request); err != nil && !errors.Is(err, io.EOF) {
+		return request, fmt.Errorf("malformed specialize request: %w", err)
+	}
+	return request, nil
+}
+
 func (rt *runtime) specialize(r *http.Request) error {
 	rt.loading.Lock()
 	defer rt.loading.Unlock()
-	request := executor.SpecializeRequest{FilePath: filepath.Join(cmp.Or(os.Getenv("USERFUNCVOL"), "/userfunc"), "user"), Settings: new(executor.Settings)}
-	if err := json.NewDecoder(r.Body).Decode(&request); err != nil && !errors.Is(err, io.EOF) {
-		return fmt.Errorf("malformed specialize request: %w", err)
+	request, err := ReadRequest(r)
+	if err != nil {
+		return err
 	}
 	p, err := load(request)
 	if err == nil {
@@ -94,7 +105,8 @@ func (p *program) call(w http.ResponseWriter, r *http.Request) {
 	cmd.WaitDelay = 100 * time.Millisecond // for background jobs that keep stdout open
 	body := io.Reader(r.Body)
 	if !p.streaming && (r.ContentLength < 0 || r.ContentLength > maxHeldOutput/8) {
-		file, err := spool(body)
+		// Many callers send all before they read anything, and would deadlock with a program that answers as it reads.
+		file, _, err := storage.Spool(body)
 		if err != nil {
 			out.finish(fmt.Errorf("read the request's body: %w", err))
 			return
@@ -115,25 +127,6 @@ func (p *program) call(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	out.finish(err)
-}
-
-// spool reads a body into a nameless file. Many callers send all before they
-// read anything, and would deadlock with a program that answers as it reads.
-func spool(body io.Reader) (*os.File, error) {
-	file, err := os.CreateTemp("", "body-")
-	if err != nil {
-		return nil, err
-	}
-	if err = os.Remove(file.Name()); err == nil {
-		_, err = io.Copy(file, body)
-	}
-	if err == nil {
-		_, err = file.Seek(0, io.SeekStart)
-	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
 }
 
 // feed kills the program if the body breaks off, which it would otherwise take for a whole one.

@@ -33,7 +33,7 @@ func load(request executor.SpecializeRequest) (*program, error) {
 	}
 	p := &program{streaming: request.Settings.Streaming}
 	p.variables = append(os.Environ(), "PATH="+os.Getenv("PATH")+string(os.PathListSeparator)+filepath.Dir(path))
-	p.command, err = commandFor(path)
+	p.command, err = Command(path)
 	return p, err
 }
 
@@ -66,8 +66,8 @@ var (
 	shellError    = regexp.MustCompile(`^:(?: line)? ?(\d+): `)
 )
 
-// commandFor runs a compiled program itself, and a script by its #! line or else by a shell.
-func commandFor(path string) ([]string, error) {
+// Command returns what runs a compiled program itself, and a script by its #! line or else by a shell.
+func Command(path string) ([]string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err

@@ -101,6 +101,7 @@ const server = http.createServer(
     });
   },
 );
+server.on("upgrade", (request, socket) => (handler ? void require("./websocket.js").upgrade(handler, request, socket) : socket.destroy()));
 server.maxHeadersCount = 0;
 server.headersTimeout = 0;
 

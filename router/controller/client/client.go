@@ -1,14 +1,13 @@
 // Package client is the Go client of Kaon's REST API.
 //
-// Start with client.go; resources.go has the calls that every kind shares, and
-// events.go those about stored events. gateway.go publishes and subscribes.
+// Start with client.go; resources.go has the calls that every kind shares,
+// events.go those about stored events, and archives.go those about code.
+// gateway.go publishes and subscribes.
 package client
 
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -113,35 +112,4 @@ func (c *Client) Logs(ctx context.Context, function resource.Key) ([]LogLine, er
 	var list List[LogLine]
 	err := c.call(ctx, http.MethodGet, objectPath(resource.KindFunction, function)+"/logs", nil, &list)
 	return list.Items, err
-}
-
-// Archive turns content into a package's archive: inline if it is small, and otherwise uploaded.
-func (c *Client) Archive(ctx context.Context, content io.ReadSeeker) (resource.Archive, error) {
-	hash := sha256.New()
-	size, err := io.Copy(hash, content)
-	if err == nil {
-		_, err = content.Seek(0, io.SeekStart)
-	}
-	if err != nil {
-		return resource.Archive{}, err
-	}
-	if size < resource.MaxLiteral {
-		literal, err := io.ReadAll(content)
-		return resource.Archive{Type: "literal", Literal: literal}, err
-	}
-	sum := hex.EncodeToString(hash.Sum(nil))
-	response, err := c.send(ctx, http.MethodPut, "/v1/archives/"+sum, "application/octet-stream", io.NopCloser(content), size)
-	if err != nil {
-		return resource.Archive{}, err
-	}
-	return resource.Archive{Type: "url", URL: resource.StoredScheme + sum, Checksum: resource.Checksum{Type: "sha256", Sum: sum}}, response.Body.Close()
-}
-
-// OpenArchive reads an uploaded archive by its SHA-256. The caller must close it.
-func (c *Client) OpenArchive(ctx context.Context, sum string) (io.ReadCloser, error) {
-	response, err := c.send(ctx, http.MethodGet, "/v1/archives/"+url.PathEscape(sum), "", nil, 0)
-	if err != nil {
-		return nil, err
-	}
-	return response.Body, nil
 }

@@ -53,6 +53,16 @@ func All[T resource.Object](ctx context.Context, c *Client, namespace string) ([
 	return list.Items, err
 }
 
+// List is All for a kind that is not known until run time.
+func (c *Client) List(ctx context.Context, kind resource.Kind, namespace string) (all []resource.Object, _ error) {
+	texts, err := items[json.RawMessage](ctx, c, listPath(kind, namespace))
+	for _, text := range texts {
+		all = append(all, kind.New())
+		err = cmp.Or(err, json.Unmarshal(text, all[len(all)-1]))
+	}
+	return all, err
+}
+
 // Create stores a new object, and returns it as stored. Every gateway has it by
 // then; for a function's code to have loaded, see WaitLoaded.
 func Create[T resource.Object](ctx context.Context, c *Client, obj T) (T, error) {
@@ -131,7 +141,10 @@ func (c *Client) observed(ctx context.Context, fn *resource.Function) (current b
 		}
 		return nil, ""
 	}
-	_, pkgStamp := read(resource.KindPackage, fn.PackageKey())
+	obj, pkgStamp := read(resource.KindPackage, fn.PackageKey())
+	if pkg, found := obj.(*resource.Package); found {
+		pkgStamp = pkg.CodeStamp()
+	}
 	obj, envStamp := read(resource.KindEnvironment, fn.EnvironmentKey())
 	env, _ := obj.(*resource.Environment)
 	var stamps []string
@@ -144,14 +157,14 @@ func (c *Client) observed(ctx context.Context, fn *resource.Function) (current b
 }
 
 // WaitLoaded blocks until the function's current spec, package, environment, secrets and
-// config maps have been tried together. It returns nil if they now serve, and a *LoadError if not.
+// config maps have been built and tried together. It returns nil if they now serve, and a *LoadError if not.
 func (c *Client) WaitLoaded(ctx context.Context, function resource.Key) error {
 	for wait := 5 * time.Millisecond; ; wait = min(wait+wait/2, 250*time.Millisecond) {
 		fn, err := Get[*resource.Function](ctx, c, function)
 		if err != nil {
 			return err
 		}
-		if ready := resource.Ready(fn); ready != nil {
+		if ready := resource.Ready(fn); ready != nil && ready.Reason != resource.ReasonBuilding {
 			switch current, err := c.observed(ctx, fn); {
 			case err != nil:
 				return err

@@ -42,7 +42,7 @@ def new_app(flask: Any, folder: str) -> Any:
 
 def load(code: Code) -> Application | None:
     """Returns None if Flask is not to be had."""
-    if code.brings("flask") or code.brings("werkzeug"):
+    if any(map(code.brings, FLASK_AND_ITS_NEEDS)):
         for name in [name for name in sys.modules if name.partition(".")[0] in FLASK_AND_ITS_NEEDS]:
             del sys.modules[name]
     flask = import_flask()
@@ -59,5 +59,9 @@ def load(code: Code) -> Application | None:
     with app.test_request_context():
         # Taking the place of routing gives the function every path and method as it came.
         app.dispatch_request = code.load()
+    if code.takes_socket:
+        from . import websocket  # seldom needed
+
+        return websocket.application(app.dispatch_request, app.request_context)
     application: Application = app
     return application

@@ -11,7 +11,7 @@ import traceback
 from types import CoroutineType, FunctionType, ModuleType
 from typing import Any, Callable
 
-Function = Callable[[], Any]
+Function = Callable[..., Any]
 NONE_AT_TOP = "(none is at its top; --deploy 'FOLDER/*' puts a folder's files there)"
 
 
@@ -24,6 +24,7 @@ class Code:
 
     def __init__(self, path: str, entry_point: str, libraries: list[str]) -> None:
         self.path = os.readlink(path) if os.path.islink(path) else path
+        self.takes_socket = False  # known once it is loaded
         self.is_folder = os.path.isdir(self.path)
         self.folder = self.path if self.is_folder else os.path.dirname(self.path)
         module, _, name = entry_point.rpartition(".")
@@ -62,7 +63,7 @@ class Code:
         if not callable(function):
             raise LoadError(self.describe_missing(module))
         self.check_parameters(function)
-        return lambda: finish(function())
+        return lambda *args: finish(function(*args))
 
     def import_file(self) -> ModuleType:
         source = importlib.machinery.SourceFileLoader("main", self.path)
@@ -106,10 +107,12 @@ class Code:
     def check_parameters(self, function: Callable[..., Any]) -> None:
         if isinstance(function, FunctionType):
             code = function.__code__
-            if code.co_argcount > len(function.__defaults__ or ()) or code.co_kwonlyargcount > len(function.__kwdefaults__ or ()):
+            required = code.co_argcount - len(function.__defaults__ or ())
+            self.takes_socket = required == 2
+            if required not in (0, 2) or code.co_kwonlyargcount > len(function.__kwdefaults__ or ()):
                 raise LoadError(
                     f"{code.co_filename}:{code.co_firstlineno}: the entry point {self.name}() is called with no arguments; "
-                    "remove its parameters, and read the request from flask.request"
+                    "remove its parameters, and read the request from flask.request, or for a WebSocket take (ws, clients)"
                 )
 
 

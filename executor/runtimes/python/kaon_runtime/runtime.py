@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import socket
@@ -9,7 +10,7 @@ from collections.abc import Iterable
 
 from . import flaskapp, loader, plain
 from .server import Server
-from .wsgi import Environ, StartResponse
+from .wsgi import Application, Environ, StartResponse
 
 
 class Runtime:
@@ -38,8 +39,17 @@ class Runtime:
         os.environ.update(settings.get("env") or {})
         path = request.get("filepath") or os.path.join(os.environ.get("USERFUNCVOL", "/userfunc"), "user")
         code = loader.Code(path, request.get("functionName") or "", settings.get("libraries") or [])
-        self.server.app = code.may_use_flask() and flaskapp.load(code) or plain.application(code.load())
-        self.server.threaded = bool(settings.get("concurrent"))
+        self.server.app = code.may_use_flask() and flaskapp.load(code) or without_flask(code)
+        self.server.threaded = bool(settings.get("concurrent")) or code.takes_socket
+
+
+def without_flask(code: loader.Code) -> Application:
+    function = code.load()
+    if code.takes_socket:
+        from . import websocket  # seldom needed
+
+        return websocket.application(function, contextlib.nullcontext)
+    return plain.application(function)
 
 
 def listen() -> socket.socket:

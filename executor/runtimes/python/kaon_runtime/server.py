@@ -83,7 +83,9 @@ class Connection:
             else:
                 body = Body(self.reader, length)
                 environ["wsgi.input"] = io.BufferedReader(body)
-            if not Response(self.socket, environ["REQUEST_METHOD"]).run(self.server.app, environ):
+            environ["kaon.socket"], environ["kaon.reader"] = self.socket, self.reader
+            response = Response(self.socket, environ["REQUEST_METHOD"])
+            if not response.run(self.server.app, environ) or response.head.startswith(b"HTTP/1.1 101"):
                 return False
             if body is not None:
                 body.discard()
@@ -173,7 +175,7 @@ class Response:
         return self.left <= 0
 
     def start(self, status: str, headers: Headers, _exc_info: Any = None) -> Callable[[bytes], None]:
-        self.has_body = self.method != "HEAD" and status[:3] not in ("204", "304")
+        self.has_body = self.method != "HEAD" and status[:3] not in ("101", "204", "304")
         self.chunked = self.has_body
         lines = ["HTTP/1.1 " + status]
         for name, value in headers:
@@ -191,6 +193,8 @@ class Response:
             self.head = head.encode("latin-1")
         except UnicodeEncodeError:
             self.head = head.encode()
+        if status.startswith("101"):  # what follows is not HTTP
+            self.send(b"")
         return self.write
 
     def write(self, data: bytes) -> None:

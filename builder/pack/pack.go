@@ -12,6 +12,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/klauspost/compress/flate"
+
 	"github.com/kaon-faas/kaon/executor/fetch"
 )
 
@@ -69,6 +71,11 @@ func Open(matches []string, zipSingle bool) (Content, error) {
 			return Content{}, err
 		}
 	}
+	return Zip(matches)
+}
+
+// Zip is Open for matches that are zipped whatever they are.
+func Zip(matches []string) (Content, error) {
 	file, err := os.CreateTemp("", "kaon-*.zip")
 	if err != nil {
 		return Content{}, err
@@ -87,13 +94,23 @@ func Open(matches []string, zipSingle bool) (Content, error) {
 
 func write(w io.Writer, matches []string) error {
 	archive, taken := zip.NewWriter(w), map[string]string{}
+	// This one passes quickly over what does not compress, which large packages are mostly made of.
+	compressor, _ := flate.NewWriter(nil, flate.BestSpeed) // the level is valid
+	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) {
+		compressor.Reset(w)
+		return compressor, nil
+	})
 	for _, match := range matches {
-		top := filepath.Base(match)
+		whole, err := filepath.Abs(match) // so that . and .. have names
+		if err != nil {
+			return err
+		}
+		top := filepath.Base(whole)
 		if other, clash := taken[top]; clash {
 			return fmt.Errorf("%s and %s would both be %q in the archive; include their folders instead", other, match, top)
 		}
 		taken[top] = match
-		real, err := filepath.EvalSymlinks(match)
+		real, err := filepath.EvalSymlinks(whole)
 		if err != nil {
 			return err
 		}

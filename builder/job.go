@@ -1,0 +1,145 @@
+package builder
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/executor"
+	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+// logEvery is how often a running build's log is written to its status.
+const logEvery = 300 * time.Millisecond
+
+// A job is the build of one spec of one package.
+type job struct {
+	*Builder
+	Task
+	key   string
+	log   buildLog
+	stop  context.CancelFunc
+	ended atomic.Bool
+	done  chan struct{}
+}
+
+// run fails only if the outcome could not be recorded.
+func (j *job) run(ctx context.Context) error {
+	if !j.claim(ctx) {
+		return nil
+	}
+	defer j.unclaim()
+	hold := uuid.NewString()
+	defer j.Keeper.Release(hold)
+
+	sum, err := j.earlierResult(ctx, hold)
+	if err != nil {
+		return err
+	} else if sum != "" {
+		fmt.Fprintln(&j.log, "This source has been built before; using that result.")
+	} else if sum, err = j.build(ctx, hold); ctx.Err() != nil {
+		return nil
+	} else if err != nil {
+		why := err.Error()
+		if line := j.log.firstError(); line != "" {
+			why += ": " + line
+		}
+		fmt.Fprintln(&j.log, "The build failed:", err)
+		j.Log.Warn("a build failed", "package", resource.KeyOf(j.Package), "error", why)
+		return j.report(ctx, j.Package, failure("BuildFailed", "%s", why), func(s *resource.PackageStatus) {
+			j.log.putIn(s)
+			s.Deployment = resource.Archive{}
+		})
+	} else if err := j.Results.Put(ctx, j.key, []byte(sum)); err != nil {
+		return err
+	}
+	return j.report(ctx, j.Package, outcome{resource.BuildSucceeded, storage.Verdict{OK: true, Reason: "Built"}}, func(s *resource.PackageStatus) {
+		j.log.putIn(s)
+		s.Deployment = resource.StoredArchive(sum)
+	})
+}
+
+// claim waits until no other package is being built from the same source.
+func (j *job) claim(ctx context.Context) bool {
+	for {
+		j.mu.Lock()
+		other := j.building[j.key]
+		if other == nil {
+			j.building[j.key] = make(chan struct{})
+			j.mu.Unlock()
+			return true
+		}
+		j.mu.Unlock()
+		select {
+		case <-other:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+func (j *job) unclaim() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	close(j.building[j.key])
+	delete(j.building, j.key)
+}
+
+func (j *job) earlierResult(ctx context.Context, hold string) (string, error) {
+	sum, err := j.Results.Get(ctx, j.key)
+	if sum == nil {
+		return "", err
+	}
+	j.Keeper.Hold(hold, string(sum))
+	if _, err := j.Keeper.Archives.Stat(ctx, string(sum)); err != nil {
+		return "", nil
+	}
+	return string(sum), nil
+}
+
+func (j *job) build(parent context.Context, hold string) (sum string, err error) {
+	select {
+	case j.turns <- struct{}{}:
+		defer func() { <-j.turns }()
+	case <-parent.Done():
+		return "", parent.Err()
+	}
+	if j.Variables, err = executor.VariablesOf(j.Cache, j.Package.Namespace, j.Environment.Spec.Builder.Variables()); err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeoutCause(parent, j.Timeout, fmt.Errorf("it ran past the limit of %v (--build-timeout)", j.Timeout))
+	var reporting sync.WaitGroup
+	defer reporting.Wait()
+	defer cancel()
+	reporting.Go(func() {
+		running := outcome{resource.BuildRunning, storage.Verdict{Reason: resource.ReasonBuilding, Message: "the build is running"}}
+		// A write that is begun is finished, so that it cannot land after the outcome.
+		for written, going := int64(-1), true; going; going = bus.Pause(ctx, logEvery) {
+			if size := j.log.size(); size != written && j.report(parent, j.Package, running, j.log.putIn) == nil {
+				written = size
+			}
+		}
+	})
+
+	err = j.Backend.Build(ctx, j.Task, &j.log, func(content io.Reader) error {
+		file, info, err := storage.Spool(content)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		sum = info.Sum
+		j.Keeper.Hold(hold, sum)
+		return j.Keeper.Archives.Put(ctx, sum, file)
+	})
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return sum, err
+}

@@ -1,0 +1,212 @@
+// Package local runs builds as processes of this machine, by Fission's contract.
+//
+// Start with local.go. defaults.go has each language's own build, and golang.go Go's.
+package local
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kaon-faas/kaon/builder"
+	"github.com/kaon-faas/kaon/builder/pack"
+	"github.com/kaon-faas/kaon/executor/fetch"
+	"github.com/kaon-faas/kaon/executor/runtimes"
+	"github.com/kaon-faas/kaon/executor/runtimes/binary"
+	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+// Backend implements builder.Backend. Every field is required.
+type Backend struct {
+	// Dir is for the files of running builds.
+	Dir string
+	// Home stands in for the server's home folder, where tools keep their caches, if it has none that it can write to.
+	Home     string
+	Go       string
+	Runtimes *runtimes.Set
+	Archives storage.Archives
+	Limits   fetch.Limits
+}
+
+// A build is one run.
+type build struct {
+	*Backend
+	builder.Task
+	dir string
+	// source is SRC_PKG, and root the folder in it that has the project.
+	source, root, deploy string
+	variables            []string
+	log                  *pathless
+}
+
+// Build implements builder.Backend.
+func (l *Backend) Build(ctx context.Context, task builder.Task, log io.Writer, store func(io.Reader) error) (err error) {
+	b := &build{Backend: l, Task: task}
+	if err = os.MkdirAll(l.Dir, 0o700); err == nil {
+		b.dir, err = os.MkdirTemp(l.Dir, "")
+	}
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, fetch.RemoveAll(b.dir)) }()
+
+	code := fetch.Code{Archive: task.Package.Spec.Source, Filename: cmp.Or(task.Package.Annotations[resource.AnnotationFilename], "function")}
+	if b.source, err = fetch.NewCache(b.dir, l.Archives, l.Limits).Fetch(ctx, code, "build"); err != nil {
+		return err
+	}
+	if b.root, b.deploy = filepath.Dir(b.source), filepath.Join(b.dir, "deploy"); isDir(b.source) {
+		b.root = fetch.Unwrap(b.source, "")
+	}
+	b.log = &pathless{to: log, replacer: strings.NewReplacer(b.root+"/", "", b.source+"/", "", b.deploy+"/", "", b.dir+"/", "")}
+	defer b.log.flush()
+	b.variables = b.environment()
+
+	if words := strings.Fields(task.Command()); b.isDefault(words) {
+		err = b.byLanguage(ctx)
+	} else {
+		err = b.byCommand(ctx, words)
+	}
+	if err != nil {
+		return errors.New(b.log.replacer.Replace(err.Error()))
+	}
+	return b.deliver(store)
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+func (b *build) has(name string) bool {
+	_, err := os.Stat(filepath.Join(b.root, name))
+	return err == nil
+}
+
+// inherited are the server's variables that tell tools where their registries, proxies and caches are. Its secrets are not among them.
+var inherited = regexp.MustCompile(`^(?i:https?_proxy|no_proxy|all_proxy|npm_config_.*)=|^(?:PATH|TZ|XDG_.*|PIP_.*|COMPOSER_.*|CGO_.*|CC|CXX|SSL_CERT_.*|\w+_CA_(?:CERTS|BUNDLE)|` +
+	`GO(?:PROXY|PRIVATE|NOPROXY|NOSUMDB|SUMDB|INSECURE|AUTH|PATH|ROOT|CACHE|MODCACHE|TOOLCHAIN|ENV))=`)
+
+func (b *build) environment() []string {
+	variables := slices.DeleteFunc(os.Environ(), func(v string) bool { return !inherited.MatchString(v) })
+	home := os.Getenv("HOME")
+	if unix.Access(home, unix.W_OK) != nil {
+		home = b.Home
+		_ = os.MkdirAll(home, 0o700) // else the tool that needs it says so
+	}
+	variables = append(variables, "HOME="+home, "TMPDIR="+b.dir, "LANG=C.UTF-8", "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_ROOT_USER_ACTION=ignore", "GOWORK=off")
+	for name, value := range b.Variables {
+		variables = append(variables, name+"="+value)
+	}
+	return variables
+}
+
+// isDefault reports whether a command stands for the script inside one of Fission's builder images.
+func (b *build) isDefault(words []string) bool {
+	return len(words) == 0 || len(words) == 1 && slices.Contains([]string{"build", "/build", "/build.sh", "/usr/local/bin/build"}, words[0])
+}
+
+func (b *build) byCommand(ctx context.Context, words []string) error {
+	// A command that names the folder around the project expects to start outside it.
+	if _, err := os.Stat(filepath.Join(b.source, words[0])); err == nil && strings.Contains(words[0], "/") {
+		b.root = b.source
+	} else if isDir(b.source) {
+		b.source = b.root
+	}
+	if err := b.runScript(ctx, words); err != nil {
+		return err
+	} else if _, err := os.Stat(b.deploy); err != nil {
+		return errors.New(`the build command did not create $DEPLOY_PKG; end it with: cp -r "$SRC_PKG" "$DEPLOY_PKG"`)
+	}
+	return nil
+}
+
+// runScript runs a command, which if it is a file of the source may have lost its execute bit, or have Windows's line ends.
+func (b *build) runScript(ctx context.Context, words []string) error {
+	// The interpreters that the function will run under come first.
+	b.variables = append(b.variables, "PATH="+strings.Join(append(b.Runtimes.Folders(ctx, b.Environment.Spec.Runtime.Language()), cmp.Or(b.Variables["PATH"], os.Getenv("PATH"))), ":"))
+	shown := strings.Join(words, " ")
+	if !filepath.IsAbs(words[0]) && b.has(words[0]) && !isDir(filepath.Join(b.root, words[0])) {
+		command, err := binary.Command(filepath.Join(b.root, words[0]))
+		if err != nil {
+			return err
+		}
+		words = append(command, words[1:]...)
+	} else if _, err := exec.LookPath(words[0]); err != nil {
+		return fmt.Errorf("the build command %s is neither in the source nor installed on the server", words[0])
+	}
+	return b.run(ctx, shown, words...)
+}
+
+// run shows a command in the log as its author would have typed it.
+func (b *build) run(ctx context.Context, shown string, words ...string) error {
+	b.log.flush()
+	fmt.Fprintln(b.log, "$", shown)
+	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = b.root, b.log, b.log
+	cmd.Env = append(slices.Clip(b.variables), "SRC_PKG="+b.source, "DEPLOY_PKG="+b.deploy, "PWD="+b.root)
+	if err := b.Runtimes.Run(cmd); err != nil {
+		return fmt.Errorf("%s ended with %w", shown, err)
+	}
+	return nil
+}
+
+// deliver zips the result. One file stays as it is for keeparchive, and for Kaon's runtimes, which then need no entry point.
+func (b *build) deliver(store func(io.Reader) error) error {
+	matches := []string{b.deploy}
+	if isDir(b.deploy) {
+		var err error
+		if matches, err = pack.Glob(b.deploy, []string{"*"}); err != nil {
+			return errors.New("the build left $DEPLOY_PKG empty")
+		}
+	}
+	env := &b.Environment.Spec
+	open := pack.Zip
+	if !isDir(b.deploy) && (env.KeepArchive || env.Runtime.Language() != "") {
+		open = func(matches []string) (pack.Content, error) { return pack.Open(matches, false) }
+	}
+	content, err := open(matches)
+	if err != nil {
+		return errors.New(b.log.replacer.Replace(err.Error()))
+	}
+	defer content.Close()
+	if err := b.Limits.Check(content.File, env.KeepArchive); err != nil {
+		return fmt.Errorf("the result cannot be used: %w", err)
+	}
+	return store(content)
+}
+
+// pathless passes whole lines on, with the build's own folders left out of the paths in them.
+type pathless struct {
+	to       io.Writer
+	replacer *strings.Replacer
+	rest     []byte
+}
+
+func (p *pathless) Write(data []byte) (int, error) {
+	p.rest = append(p.rest, data...)
+	end := bytes.LastIndexByte(p.rest, '\n') + 1
+	if len(p.rest) > 64<<10 {
+		end = len(p.rest)
+	}
+	_, err := io.WriteString(p.to, p.replacer.Replace(string(p.rest[:end])))
+	p.rest = p.rest[end:]
+	return len(data), err
+}
+
+func (p *pathless) flush() {
+	if len(p.rest) > 0 {
+		_, _ = p.Write([]byte("\n")) // the log takes everything
+	}
+}

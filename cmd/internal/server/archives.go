@@ -1,0 +1,83 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kaon-faas/kaon/builder"
+	"github.com/kaon-faas/kaon/builder/local"
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/executor"
+	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/disk"
+	"github.com/kaon-faas/kaon/storage/objects"
+	"github.com/kaon-faas/kaon/storage/resource"
+	"github.com/kaon-faas/kaon/storage/s3"
+)
+
+// openArchives stores in one place and reads from all, so that changing --archive-store loses
+// nothing, nor does uploading through a server that has joined this one.
+func (s *Server) openArchives(ctx context.Context) error {
+	onDisk, err := disk.OpenArchives(s.folder.Path(disk.ArchivesDir))
+	if err != nil {
+		return err
+	}
+	switch onBus := objects.New(s.bus); {
+	case strings.HasPrefix(s.ArchiveStore, "s3://"):
+		bucket, err := s3.Open(ctx, s3.Config{URL: s.ArchiveStore, Endpoint: s.S3Endpoint, Region: s.S3Region})
+		s.archives = storage.Layers{bucket, onDisk, onBus}
+		return err
+	case s.ArchiveStore == "bus", s.ArchiveStore == "" && s.NATSURL != "": // servers that share a bus share no disk
+		s.archives = storage.Layers{onBus, onDisk}
+	default:
+		s.archives = storage.Layers{onDisk, onBus}
+	}
+	return nil
+}
+
+// referenced reads packages before revisions, which is the way that an archive moves.
+func (s *Server) referenced(ctx context.Context) (map[string]bool, error) {
+	packages, err := s.store.List(ctx, resource.KindPackage, "")
+	if err != nil {
+		return nil, err
+	}
+	sums, err := executor.ArchivesOf(ctx, s.revisions)
+	for _, pkg := range packages {
+		sums = append(sums, pkg.(*resource.Package).Sums()...)
+	}
+	used := map[string]bool{}
+	for _, sum := range sums {
+		used[sum] = true
+	}
+	return used, err
+}
+
+// serveArchives builds packages, and collects the archives that nothing uses.
+func (l *leader) serveArchives(ctx context.Context) error {
+	keeper := &storage.Keeper{Archives: l.archives, Referenced: l.referenced}
+	builds := builder.New(builder.Config{
+		Store: l.store, Cache: l.cache, Keeper: keeper, Results: l.builds, MaxBuilds: l.MaxBuilds, Timeout: l.BuildTimeout, Log: l.Log,
+		Backend: &local.Backend{
+			Dir: filepath.Join(l.folder.Path(disk.RunDir), "builds"), Home: l.folder.Path(disk.CacheDir), Go: l.Go,
+			Runtimes: l.backend.Runtimes(), Archives: l.archives, Limits: l.Archives,
+		},
+	})
+	g, ctx := errgroup.WithContext(ctx)
+	g.Go(func() error { builds.Run(ctx); return nil })
+	g.Go(func() error { return l.api.AnswerKeeper(ctx, keeper) })
+	for bus.Pause(ctx, min(time.Hour, l.ArchiveGrace)) {
+		removed, err := keeper.Collect(ctx, l.ArchiveGrace, false)
+		if len(removed) > 0 {
+			l.Log.Info("deleted archives that nothing uses", "count", len(removed))
+		}
+		if err = errors.Join(err, builds.Forget(ctx)); err != nil && ctx.Err() == nil {
+			l.Log.Warn("could not collect unused archives", "error", err)
+		}
+	}
+	return g.Wait()
+}

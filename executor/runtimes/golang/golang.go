@@ -1,0 +1,94 @@
+// Package golang is the runtime of Go functions. A function is an executable
+// that has package serve compiled in; a warm instance waits, and then becomes it.
+package golang
+
+import (
+	"debug/buildinfo"
+	_ "embed" // for ServeSource
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kaon-faas/kaon/executor"
+	"github.com/kaon-faas/kaon/executor/runtimes/binary"
+)
+
+// ServeSource is the text of package serve.
+//
+//go:embed serve/serve.go
+var ServeSource string
+
+// Serve is the life of an instance's process until it is specialized.
+func Serve() error {
+	listener, err := binary.Listen()
+	if err != nil {
+		return err
+	}
+	return http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodPost {
+			return
+		}
+		request, err := binary.ReadRequest(r)
+		var path string
+		if err == nil {
+			path, err = executable(request.FilePath)
+		}
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
+		}
+		conn, _, err := http.NewResponseController(w).Hijack()
+		if err == nil {
+			err = become(path, request, listener, conn)
+		}
+		fmt.Fprintln(os.Stderr, "cannot run the function:", err)
+		os.Exit(1)
+	}))
+}
+
+// executable returns the file, or a folder's first, if Kaon built it.
+func executable(path string) (string, error) {
+	if entries, err := os.ReadDir(path); err == nil && len(entries) > 0 {
+		path = filepath.Join(path, entries[0].Name())
+	}
+	info, err := buildinfo.ReadFile(path)
+	if err != nil {
+		return "", errors.New("a Go function has to be built; give its source with --src or --code, not --deploy")
+	} else if slices.Contains(info.Settings, debug.BuildSetting{Key: "-buildmode", Value: "plugin"}) {
+		return "", errors.New("this is a Go plugin, which only Fission's runtime can load; give its source with --src, and no build command")
+	}
+	return path, os.Chmod(path, 0o755)
+}
+
+// become returns only if it fails.
+func become(path string, request executor.SpecializeRequest, listener net.Listener, conn net.Conn) error {
+	variables := map[string]string{"KAON_ENTRYPOINT": request.FunctionName}
+	maps.Copy(variables, request.Settings.Env)
+	for name, socket := range map[string]any{"KAON_LISTEN_FD": listener, "KAON_ANSWER_FD": conn} {
+		file, err := socket.(interface{ File() (*os.File, error) }).File()
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if _, err := unix.FcntlInt(file.Fd(), unix.F_SETFD, 0); err != nil {
+			return err
+		}
+		variables[name] = strconv.Itoa(int(file.Fd()))
+	}
+	for name, value := range variables {
+		if err := os.Setenv(name, value); err != nil {
+			return err
+		}
+	}
+	return syscall.Exec(path, []string{path}, os.Environ())
+}

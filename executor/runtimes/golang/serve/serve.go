@@ -1,0 +1,130 @@
+// Package serve is compiled into every Go function, under the function's own
+// go.mod. So it uses the standard library alone, and no syntax newer than Go 1.12's.
+package serve
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"reflect"
+	"runtime/debug"
+	"sort"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// inherited are taken before the function's own code runs, which may start programs.
+var listenerFile, answer = inherit("KAON_LISTEN_FD"), inherit("KAON_ANSWER_FD")
+
+func inherit(variable string) *os.File {
+	fd, err := strconv.Atoi(os.Getenv(variable))
+	if err != nil || os.Unsetenv(variable) != nil {
+		return nil
+	}
+	syscall.CloseOnExec(fd)
+	return os.NewFile(uintptr(fd), variable)
+}
+
+// Main serves the entry point among a package's exported functions and pointers to its variables.
+func Main(symbols map[string]interface{}) {
+	if listenerFile == nil || answer == nil {
+		log.Fatal("this is a Kaon function; deploy it with: kaon fn create --env go --deploy FILE")
+	}
+	handler, err := pick(symbols, os.Getenv("KAON_ENTRYPOINT"))
+	var listener net.Listener
+	if err == nil {
+		listener, err = net.FileListener(listenerFile)
+	}
+	// This process has taken the place of the one that was asked to specialize, so the answer is its to give.
+	status, text := "200 OK", ""
+	if err != nil {
+		status, text = "500 Internal Server Error", err.Error()
+	}
+	_, _ = fmt.Fprintf(answer, "HTTP/1.1 %s\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", status, len(text), text)
+	if _ = answer.Close(); err != nil {
+		os.Exit(1)
+	}
+	log.Fatal(http.Serve(listener, recovering(handler)))
+}
+
+// pick takes Handler, or else the only handler, if no name is given.
+func pick(symbols map[string]interface{}, name string) (http.Handler, error) {
+	var names []string
+	for candidate, symbol := range symbols {
+		if asHandler(symbol) != nil {
+			names = append(names, candidate)
+		}
+	}
+	sort.Strings(names)
+	if name == "" && len(names) == 1 {
+		name = names[0]
+	} else if name == "" {
+		name = "Handler"
+	}
+	if handler := asHandler(symbols[name]); handler != nil {
+		return handler, nil
+	} else if len(names) > 0 {
+		return nil, fmt.Errorf("there is no handler %s; give --entrypoint one of: %s", name, strings.Join(names, ", "))
+	}
+	return nil, fmt.Errorf("there is no handler; define func %s(w http.ResponseWriter, r *http.Request)", name)
+}
+
+func asHandler(symbol interface{}) http.Handler {
+	value := reflect.ValueOf(symbol)
+	if value.Kind() == reflect.Ptr && value.Elem().Kind() != reflect.Struct {
+		if value.Elem().IsZero() {
+			return nil
+		}
+		symbol = value.Elem().Interface()
+	}
+	switch s := symbol.(type) {
+	case http.Handler:
+		return s
+	case func(http.ResponseWriter, *http.Request):
+		return http.HandlerFunc(s)
+	case func(context.Context, http.ResponseWriter, *http.Request):
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s(r.Context(), w, r) })
+	}
+	return nil
+}
+
+// recovering answers 500 for a panic, which would otherwise cost the instance and its other calls.
+func recovering(handler http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		tracked := &writer{ResponseWriter: w}
+		defer func() {
+			if cause := recover(); cause != nil {
+				fmt.Fprintf(os.Stderr, "the function panicked: %v\n%s", cause, debug.Stack())
+				if tracked.begun {
+					panic(http.ErrAbortHandler)
+				}
+				http.Error(w, "Internal Server Error", http.StatusInternalServerError)
+			}
+		}()
+		handler.ServeHTTP(tracked, r)
+	})
+}
+
+type writer struct {
+	http.ResponseWriter
+	begun bool
+}
+
+func (w *writer) begin() http.ResponseWriter {
+	w.begun = true
+	return w.ResponseWriter
+}
+
+func (w *writer) WriteHeader(status int)      { w.begin().WriteHeader(status) }
+func (w *writer) Write(p []byte) (int, error) { return w.begin().Write(p) }
+func (w *writer) Flush()                      { w.begin().(http.Flusher).Flush() }
+func (w *writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	return w.begin().(http.Hijacker).Hijack()
+}

@@ -1,0 +1,89 @@
+<?php
+// What a named function is given: a PSR-7 request and response, and a PSR-3 logger.
+
+declare(strict_types=1);
+
+namespace Kaon;
+
+const NO_PSR7 = 'a named PHP function needs a PSR-7 library; on the server, install php-nyholm-psr7 and php-psr-log, or require nyholm/psr7 in composer.json';
+
+/** Tries the function's own copy of a class first, and then the machine's. */
+function found(string $class): bool
+{
+    $autoloader = stream_resolve_include_path(dirname(strtr($class, '\\', '/')) . '/autoload.php');
+    if (!class_exists($class) && $autoloader !== false) {
+        require_once $autoloader;
+    }
+    return class_exists($class);
+}
+
+/** Returns the namespace of a PSR-7 library. These two have the same constructors. */
+function psr7(): ?string
+{
+    foreach (['Nyholm\Psr7', 'GuzzleHttp\Psr7'] as $library) {
+        if (class_exists("$library\\ServerRequest")) {
+            return $library;
+        }
+    }
+    return found('Nyholm\Psr7\ServerRequest') ? 'Nyholm\Psr7' : (found('GuzzleHttp\Psr7\ServerRequest') ? 'GuzzleHttp\Psr7' : null);
+}
+
+function writeLog(string $level, string $message, array $context): void
+{
+    $details = $context === [] ? '' : ' ' . json_encode($context, JSON_PARTIAL_OUTPUT_ON_ERROR | JSON_UNESCAPED_UNICODE | JSON_UNESCAPED_SLASHES);
+    file_put_contents('php://stderr', strtoupper($level) . " $message$details\n");
+}
+
+function logger(): object
+{
+    if (found('Psr\Log\AbstractLogger')) {
+        return new class () extends \Psr\Log\AbstractLogger {
+            public function log($level, $message, array $context = []): void
+            {
+                writeLog((string) $level, (string) $message, $context);
+            }
+        };
+    }
+    return new class () {
+        public function __call(string $level, array $arguments): void
+        {
+            $level = $level === 'log' ? array_shift($arguments) : $level;
+            writeLog((string) $level, (string) $arguments[0], $arguments[1] ?? []);
+        }
+    };
+}
+
+function request(string $library): object
+{
+    $class = "$library\\ServerRequest";
+    $request = new $class($_SERVER['REQUEST_METHOD'], 'http://localhost' . $_SERVER['REQUEST_URI'], getallheaders(), fopen('php://input', 'r'), '1.1', $_SERVER);
+    $uploads = [];
+    $upload = "$library\\UploadedFile";
+    foreach ($_FILES as $field => $file) {
+        if (is_string($file['tmp_name'])) {
+            $uploads[$field] = new $upload($file['tmp_name'], $file['size'], $file['error'], $file['name'], $file['type']);
+        }
+    }
+    return $request->withQueryParams($_GET)->withCookieParams($_COOKIE)->withParsedBody($_POST ?: null)->withUploadedFiles($uploads);
+}
+
+/** What the function prints is discarded. It may return a response, since one cannot be given a status in place. */
+function call(string $function): void
+{
+    $library = psr7() ?? throw new \RuntimeException(NO_PSR7);
+    $class = "$library\\Response";
+    $response = new $class();
+    $result = $function(['request' => request($library), 'response' => $response, 'logger' => logger()]);
+    $response = $result instanceof \Psr\Http\Message\ResponseInterface ? $result : $response;
+    while (ob_get_level() > 0) {
+        ob_end_clean();
+    }
+    foreach ($response->getHeaders() as $name => $values) {
+        foreach ($values as $i => $value) {
+            header("$name: $value", $i === 0);
+        }
+    }
+    $body = (string) $response->getBody();
+    header('Content-Length: ' . strlen($body), true, $response->getStatusCode());
+    echo $body;
+}

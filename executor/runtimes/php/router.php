@@ -1,0 +1,115 @@
+<?php
+// Kaon's PHP runtime, as the router of PHP's own web server. Each request starts
+// afresh, so what the specialize call says is kept in a file.
+
+declare(strict_types=1);
+
+namespace Kaon;
+
+require __DIR__ . '/context.php';
+
+function answer(int $status, string $text): void
+{
+    while (ob_get_level() > 0) {
+        ob_end_clean();
+    }
+    if (!headers_sent()) {
+        header('Content-Type: text/plain; charset=utf-8', true, $status);
+    }
+    echo $text;
+}
+
+/** Finds the file that an entry point names. */
+function locate(string $location, string $name): string
+{
+    if (!is_dir($location)) {
+        return $location;
+    }
+    $scripts = array_values(preg_grep('/\.php$/', scandir($location)));
+    $name = $name ?: (count($scripts) === 1 ? $scripts[0] : 'index.php');
+    foreach (["$location/$name", "$location/$name.php"] as $file) {
+        if (is_file($file)) {
+            return $file;
+        }
+    }
+    throw new \RuntimeException("the package has no script $name; give --entrypoint as FILE or FILE::FUNCTION, where FILE is one of: " . implode(', ', $scripts));
+}
+
+/** A script cannot be tried without running it, so only its syntax is checked. */
+function lint(string $file): void
+{
+    $php = proc_open([PHP_BINARY, '-n', '-l', $file], [1 => ['pipe', 'w'], 2 => ['redirect', 1]], $pipes);
+    $said = trim(stream_get_contents($pipes[1]));
+    if (proc_close($php) !== 0) {
+        $known = preg_match('/^(.*) in .* on line (\d+)$/m', $said, $match);
+        throw new \RuntimeException($known ? "$file:$match[2]: $match[1]" : $said);
+    }
+}
+
+/** @return array{file: string, function: string, folder: string, env: array<string, string>} */
+function specialize(): array
+{
+    $request = json_decode(file_get_contents('php://input') ?: '{}', true);
+    $location = realpath($request['filepath'] ?? getenv('USERFUNCVOL') . '/user');
+    [$name, $function] = explode('::', ($request['functionName'] ?? '::handler') . '::');
+    $file = locate($location, $name);
+    lint($file);
+    return ['file' => $file, 'function' => $function, 'folder' => is_dir($location) ? $location : '', 'env' => $request['kaon']['env'] ?? []];
+}
+
+/** @param array{file: string, function: string, folder: string, env: array<string, string>} $code */
+function prepare(array $code): void
+{
+    foreach ($code['env'] as $name => $value) {
+        putenv("$name=$value");
+        $_ENV[$name] = $value;
+    }
+    if ($code['folder'] !== '' && is_file($code['folder'] . '/vendor/autoload.php')) {
+        require_once $code['folder'] . '/vendor/autoload.php';
+    }
+    $_SERVER['SCRIPT_FILENAME'] = $code['file'];
+}
+
+/** Whatever ends the request, exit and fatal errors too, the answer says how it went. */
+function conclude(string $state, ?array $loading): void
+{
+    $error = error_get_last();
+    $fatal = $error !== null && ($error['type'] & (E_ERROR | E_PARSE | E_COMPILE_ERROR | E_USER_ERROR));
+    if ($loading === null) {
+        $fatal && !headers_sent() && answer(500, "Internal Server Error\n");
+    } elseif ($fatal) {
+        answer(500, "{$error['file']}:{$error['line']}: " . strtok($error['message'], "\n"));
+    } elseif ($loading['function'] !== '' && !is_callable($loading['function'])) {
+        answer(500, "{$loading['file']}:1: there is no entry point {$loading['function']}(); define it, or change --entrypoint");
+    } elseif ($loading['function'] !== '' && psr7() === null) {
+        answer(500, NO_PSR7);
+    } else {
+        file_put_contents($state, json_encode($loading));
+        header('Kaon-Serial: true');
+        answer(201, '');
+    }
+}
+
+// The function's file is included from here, so that its variables are global. The runtime's have its name in theirs.
+$kaonState = getenv('USERFUNCVOL') . '/.function.json';
+$kaonLoading = !is_file($kaonState);
+if ($kaonLoading && $_SERVER['REQUEST_METHOD'] !== 'POST') {
+    return;
+}
+try {
+    $kaonCode = $kaonLoading ? specialize() : json_decode(file_get_contents($kaonState), true);
+} catch (\RuntimeException $kaonError) {
+    answer(500, $kaonError->getMessage());
+    return;
+}
+register_shutdown_function(__NAMESPACE__ . '\conclude', $kaonState, $kaonLoading ? $kaonCode : null);
+ob_start();
+prepare($kaonCode);
+if (!$kaonLoading || $kaonCode['function'] !== '') {
+    require $kaonCode['file'];
+}
+if (!$kaonLoading && $kaonCode['function'] !== '') {
+    call($kaonCode['function']);
+} elseif (!$kaonLoading && !headers_sent() && trim((string) ob_get_contents()) === '' && function_exists('handler')) {
+    call('handler');
+}

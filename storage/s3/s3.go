@@ -1,0 +1,120 @@
+// Package s3 keeps archives in an S3 bucket.
+package s3
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
+
+	"github.com/kaon-faas/kaon/storage"
+)
+
+// Config says where the bucket is. Credentials are found as AWS's tools find them: in variables, in their file, or by a role.
+type Config struct {
+	// URL is s3://BUCKET or s3://BUCKET/PREFIX.
+	URL string
+	// Endpoint is the URL of a service other than AWS.
+	Endpoint, Region string
+}
+
+// Archives implements storage.Archives.
+type Archives struct {
+	client         *minio.Client
+	bucket, prefix string
+}
+
+// Open creates the bucket if there is none.
+func Open(ctx context.Context, cfg Config) (*Archives, error) {
+	endpoint, err := url.Parse(cmp.Or(cfg.Endpoint, "https://s3.amazonaws.com"))
+	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
+		return nil, errors.New("--s3-endpoint must be an http or https URL")
+	}
+	sources := []credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}}
+	if cfg.Endpoint == "" { // a role is of no use elsewhere, and looking for one is slow
+		sources = append(sources, &credentials.IAM{})
+	}
+	a := new(Archives)
+	a.bucket, a.prefix, _ = strings.Cut(strings.TrimPrefix(cfg.URL, "s3://"), "/")
+	if a.prefix = strings.Trim(a.prefix, "/"); a.prefix != "" {
+		a.prefix += "/"
+	}
+	a.client, err = minio.New(endpoint.Host, &minio.Options{Creds: credentials.NewChainCredentials(sources), Secure: endpoint.Scheme == "https", Region: cfg.Region, MaxRetries: 3})
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	exists := false
+	if err == nil {
+		exists, err = a.client.BucketExists(ctx, a.bucket)
+	}
+	if err == nil && !exists {
+		err = a.client.MakeBucket(ctx, a.bucket, minio.MakeBucketOptions{Region: cfg.Region})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open %s at %s: %w; check --s3-endpoint, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", cfg.URL, endpoint.Host, err)
+	}
+	return a, nil
+}
+
+// Put implements storage.Archives. The content goes by a file, since S3 wants a length first, and nothing unverified may appear.
+func (a *Archives) Put(ctx context.Context, sum string, content io.Reader) error {
+	if !storage.ValidSum(sum) {
+		return fmt.Errorf("%w: %q is not a SHA-256", storage.ErrChecksum, sum)
+	}
+	file, info, err := storage.Spool(storage.Verify(content, sum))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err := a.Stat(ctx, sum); err == nil {
+		return nil
+	}
+	const largestSingle = 5 << 30
+	_, err = a.client.PutObject(ctx, a.bucket, a.prefix+sum, file, info.Size, minio.PutObjectOptions{DisableMultipart: info.Size < largestSingle})
+	return err
+}
+
+// Stat implements storage.Archives.
+func (a *Archives) Stat(ctx context.Context, sum string) (storage.ArchiveInfo, error) {
+	if storage.ValidSum(sum) {
+		object, err := a.client.StatObject(ctx, a.bucket, a.prefix+sum, minio.StatObjectOptions{})
+		if minio.ToErrorResponse(err).Code != minio.NoSuchKey {
+			return storage.ArchiveInfo{Sum: sum, Size: object.Size, Stored: object.LastModified}, err
+		}
+	}
+	return storage.ArchiveInfo{}, storage.NoArchive(sum)
+}
+
+// Open implements storage.Archives.
+func (a *Archives) Open(ctx context.Context, sum string) (io.ReadCloser, error) {
+	if _, err := a.Stat(ctx, sum); err != nil {
+		return nil, err
+	}
+	return a.client.GetObject(ctx, a.bucket, a.prefix+sum, minio.GetObjectOptions{})
+}
+
+// List implements storage.Archives. Whatever else the bucket holds is left out, and so left alone.
+func (a *Archives) List(ctx context.Context) (all []storage.ArchiveInfo, _ error) {
+	for object := range a.client.ListObjectsIter(ctx, a.bucket, minio.ListObjectsOptions{Prefix: a.prefix}) {
+		if object.Err != nil {
+			return nil, object.Err
+		} else if sum := strings.TrimPrefix(object.Key, a.prefix); storage.ValidSum(sum) {
+			all = append(all, storage.ArchiveInfo{Sum: sum, Size: object.Size, Stored: object.LastModified})
+		}
+	}
+	return all, ctx.Err()
+}
+
+// Delete implements storage.Archives.
+func (a *Archives) Delete(ctx context.Context, sum string) error {
+	if !storage.ValidSum(sum) {
+		return nil
+	}
+	return a.client.RemoveObject(ctx, a.bucket, a.prefix+sum, minio.RemoveObjectOptions{})
+}
