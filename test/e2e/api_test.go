@@ -31,7 +31,7 @@ func TestTheOpenAPIDocumentDescribesTheServer(t *testing.T) {
 	check(t, doc.Validate(t.Context()))
 	bodies := map[string]string{
 		"environments": `{"metadata": {"name": "x"}, "spec": {"version": 3, "poolsize": 1, "runtime": {"image": "fission/binary-env"}}}`,
-		"packages":     `{"metadata": {"name": "x"}, "spec": {"environment": {"name": "x"}, "deployment": {"literal": "ZWNobw=="}}}`,
+		"packages":     `{"metadata": {"name": "x"}, "spec": {"environment": {"name": "x"}, "source": {"literal": "ZWNobw=="}}}`,
 		"functions":    `{"metadata": {"name": "x"}, "spec": {"environment": {"name": "x"}, "package": {"packageref": {"name": "x"}}}}`,
 		"httptriggers": `{"metadata": {"name": "x"}, "spec": {"relativeurl": "/x", "methods": ["GET"], "functionref": {"name": "x"}}}`,
 		"archives":     "content",
@@ -40,6 +40,8 @@ func TestTheOpenAPIDocumentDescribesTheServer(t *testing.T) {
 		"messagequeuetriggers": `{"metadata": {"name": "x"}, "spec": {"topic": "x", "functionref": {"name": "x"}, "maxRetries": 0}}`,
 		"secrets":              `{"metadata": {"name": "x"}, "stringData": {"k": "v"}}`,
 		"configmaps":           `{"metadata": {"name": "x"}, "data": {"k": "v"}}`,
+		"collect":              `{"dryRun": true}`,
+		"archive":              "posted",
 		"replay":               `{"from": "start"}`,
 		"dead-letters":         `{"all": true}`,
 	}
@@ -59,6 +61,9 @@ func TestTheOpenAPIDocumentDescribesTheServer(t *testing.T) {
 			}
 			called++
 			path, body := strings.NewReplacer("{namespace}", "default", "{name}", "x", "{topic}", "x", "{id}", kept.ID, "{sha256}", sum("content")).Replace(template), ""
+			if path == "/v1/archive" && method != "POST" {
+				path += "?id=" + sum("posted")
+			}
 			for word := range strings.SplitSeq(path, "/") {
 				if bodies[word] != "" && op.RequestBody != nil {
 					body = bodies[word]

@@ -97,7 +97,7 @@ func TestAStalledCallerIsCutOff(t *testing.T) {
 	k.awaitInFlight("p", 0)
 }
 
-func zipOf(t *testing.T, files, size int) string {
+func zipOfZeros(t *testing.T, files, size int) string {
 	var archive bytes.Buffer
 	w := zip.NewWriter(&archive)
 	must(io.WriteString(must(w.Create("main.sh")), "echo ok\n"))
@@ -114,14 +114,14 @@ func TestArchiveLimits(t *testing.T) {
 		return k.try("fn", "create", "--name", "f", "--env", "binary", "--entrypoint", "main.sh", "--deploy", archive)
 	}
 	create(write(t, "noise", string(noise(2<<20)))).failsWith(t, "1.0 MiB", "--max-archive-size")
-	create(zipOf(t, 3, 2<<20)).failsWith(t, "4.0 MiB", "--max-unpacked-size")
-	create(zipOf(t, 11, 0)).failsWith(t, "11 files", "--max-archive-files")
-	equal(t, "exit code within the limits", create(zipOf(t, 10, 400_000)).code, 0)
+	create(zipOfZeros(t, 3, 2<<20)).failsWith(t, "4.0 MiB", "--max-unpacked-size")
+	create(zipOfZeros(t, 11, 0)).failsWith(t, "11 files", "--max-archive-files")
+	equal(t, "exit code within the limits", create(zipOfZeros(t, 10, 400_000)).code, 0)
 }
 
 func TestDefaultArchiveLimits(t *testing.T) {
 	k := start(t)
-	k.try("fn", "create", "--env", "binary", "--deploy", zipOf(t, 100_001, 0)).failsWith(t, "limit of 100000")
+	k.try("fn", "create", "--env", "binary", "--deploy", zipOfZeros(t, 100_001, 0)).failsWith(t, "limit of 100000")
 	contains(t, k.cli("up", "--help"), "most for an archive (default 256MiB)", "once unpacked (default 1GiB)")
 
 	pkg := &resource.Package{Spec: resource.PackageSpec{Environment: resource.Key{Name: "binary"}, Deployment: resource.Archive{Literal: noise(256 << 10)}}}

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -31,6 +32,8 @@ type process struct {
 	output bytes.Buffer
 }
 
+var crashed = regexp.MustCompile(`DATA RACE|panic:|panic serving|(?m)^time=.*panic`)
+
 var anyPorts = []string{"--gateway-addr", "127.0.0.1:0", "--api-addr", "127.0.0.1:0"}
 
 // launch starts a server and waits for it to say that it is up.
@@ -43,7 +46,7 @@ func launch(t *testing.T, variables []string, args ...string) *process {
 	go func() { _ = p.cmd.Wait(); close(p.exited) }()
 	t.Cleanup(func() {
 		p.kill()
-		if text := p.log(); strings.Contains(text, "DATA RACE") || strings.Contains(text, "panic") {
+		if text := p.log(); crashed.MatchString(text) {
 			t.Errorf("the server raced or panicked:\n%s", text)
 		} else if t.Failed() {
 			t.Logf("the server's output ends:\n%s", text[max(0, len(text)-6000):])
@@ -119,6 +122,13 @@ func (p *process) instances() (pids []int) {
 		}
 	}
 	return pids
+}
+
+// peakMemory is the most that the process has had resident, in bytes.
+func (p *process) peakMemory() (size int) {
+	_, rest, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid)))), "VmHWM:")
+	must(fmt.Sscan(rest, &size))
+	return size << 10
 }
 
 func (p *process) metric(name string) int {

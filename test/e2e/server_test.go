@@ -244,3 +244,18 @@ func TestServersOnAnOutsideBusHandOverAndTakeOver(t *testing.T) {
 	k.get("/after").is(t, 200)
 	k.front.stop()
 }
+
+func TestSpecApplyWatches(t *testing.T) {
+	k := start(t)
+	dir := t.TempDir()
+	check(t, os.CopyFS(dir, os.DirFS("../../examples/quickstart")))
+	p := &process{t: t, cmd: exec.Command(binary, "spec", "apply", "--watch", "--specdir", dir+"/specs")}
+	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = k.cliVariables(), p, p
+	check(t, p.cmd.Start())
+	defer p.signal(syscall.SIGKILL)
+	p.awaitLog("Watching")
+	check(t, os.WriteFile(dir+"/hello.sh", []byte("echo edited"), 0o644))
+	eventually(t, func() error { return unless(k.get("/quickstart").body == "edited\n", "the edit is not live") })
+	p.signal(syscall.SIGINT)
+	check(t, p.cmd.Wait())
+}

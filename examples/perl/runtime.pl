@@ -1,0 +1,51 @@
+#!/usr/bin/env perl
+# A whole runtime for another language: an HTTP server that loads one function, and then gives it every request.
+use strict;
+use warnings;
+use IO::Socket::INET;
+use JSON::PP;
+
+$| = 1;
+$SIG{PIPE} = 'IGNORE';
+my $server = IO::Socket::INET->new(LocalAddr => '127.0.0.1', LocalPort => $ENV{RUNTIME_PORT}, Listen => 64, ReuseAddr => 1) or die "listen: $@";
+my $function;
+
+sub read_body {
+    my ($client, $headers) = @_;
+    read($client, my $body, $headers->{'content-length'} // 0);
+    while ($headers->{'transfer-encoding'}) {
+        my $size = hex((<$client> // die "the body broke off\n") =~ s/\s+//r);
+        read($client, $body, $size, length $body);
+        <$client>;
+        last if $size == 0;
+    }
+    return $body;
+}
+
+sub specialize {
+    my $request = decode_json(shift);
+    my $file = $request->{filepath};
+    $file .= '/' . ($request->{functionName} || 'main.pl') if -d $file;
+    my $loaded = do $file;
+    ref $loaded eq 'CODE' or die $@ || "$file must end with a sub\n";
+    $function = $loaded;
+    return (200, '');
+}
+
+while (my $client = $server->accept) {
+    my ($method, $target) = split ' ', <$client> // next;
+    my %headers;
+    while ((<$client> // '') =~ /^([^:]+):\s*(.*?)\r?$/) {
+        $headers{lc $1} = $2;
+    }
+    my ($status, $text) = eval {
+        my $body = read_body($client, \%headers);
+        # Once a function is loaded, /v2/specialize is a path like any other, so that no caller can load another.
+        $function ? $function->({method => $method, target => $target, headers => \%headers, body => $body})
+            : $target eq '/v2/specialize' ? specialize($body)
+            : (200, '');
+    };
+    ($status, $text) = (500, $@) unless $status;
+    print $client "HTTP/1.1 $status OK\r\nContent-Length: ", length $text, "\r\nConnection: close\r\n\r\n", $text;
+    close $client;
+}
