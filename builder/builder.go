@@ -75,9 +75,10 @@ func New(cfg Config) *Builder {
 func (b *Builder) Run(ctx context.Context) {
 	defer b.running.Wait()
 	defer b.Cache.Subscribe(func(kind resource.Kind, key resource.Key) {
-		if kind == resource.KindPackage {
+		switch kind {
+		case resource.KindPackage:
 			b.work.Add(key)
-		} else if kind == resource.KindEnvironment {
+		case resource.KindEnvironment:
 			b.addPackages(func(pkg *resource.Package) bool { return pkg.EnvironmentKey() == key })
 		}
 	})()

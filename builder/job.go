@@ -49,7 +49,7 @@ func (j *job) run(ctx context.Context) error {
 	} else if err != nil {
 		why := err.Error()
 		if line := j.log.firstError(); line != "" {
-			why += ": " + line
+			why += "; its log says: " + line
 		}
 		fmt.Fprintln(&j.log, "The build failed:", err)
 		j.Log.Warn("a build failed", "package", resource.KeyOf(j.Package), "error", why)

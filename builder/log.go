@@ -47,7 +47,7 @@ func (l *buildLog) putIn(s *resource.PackageStatus) {
 
 // telling are the kinds of line that say most about a failure, best first: a file and a line, an error, and the last line.
 var telling = []*regexp.Regexp{
-	regexp.MustCompile(`(?m)^\S+\.\w+:\d+[: ].*`), regexp.MustCompile(`(?mi)^(?:ERROR:|npm (?:error|ERR!) (?:\d{3} |network |notarget |enoent )).*`), regexp.MustCompile(`(?m)^[^$\n].*\s*\z`),
+	regexp.MustCompile(`(?m)^\S+\.\w+:\d+[: ].*`), regexp.MustCompile(`(?mi)^(?:ERROR:|npm (?:error|ERR!) (?:\d{3} |network |notarget |enoent |JSON\.parse )).*`), regexp.MustCompile(`(?m)^[^$\n].*\s*\z`),
 }
 
 func (l *buildLog) firstError() string {

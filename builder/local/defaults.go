@@ -71,3 +71,15 @@ func (b *build) npm(ctx context.Context) error {
 	}
 	return b.run(ctx, "npm install", npm, "install", "--no-audit", "--no-fund", "--prefer-offline")
 }
+
+// writeDefaultScript stands in for the command "build" of Fission's images, which users' scripts may end with. It returns its folder.
+func (b *build) writeDefaultScript() (string, error) {
+	install := map[resource.Language]string{
+		resource.Python: "[ ! -f requirements.txt ] || python3 -m pip install --no-input --no-compile --target . -r requirements.txt",
+		resource.Node:   "[ ! -f package.json ] || npm install --no-audit --no-fund",
+		resource.Go:     "echo 'Go is built with no --buildcmd' >&2; exit 1",
+	}[b.Environment.Spec.Runtime.Language()]
+	dir := filepath.Join(b.dir, "bin")
+	script := "#!/bin/sh -e\n[ ! -d \"$SRC_PKG\" ] || cd \"$SRC_PKG\"\n" + install + "\ncp -R \"$SRC_PKG\" \"$DEPLOY_PKG\"\n"
+	return dir, errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "build"), []byte(script), 0o700))
+}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -127,15 +128,19 @@ func (b *build) byCommand(ctx context.Context, words []string) error {
 	if err := b.runScript(ctx, words); err != nil {
 		return err
 	} else if _, err := os.Stat(b.deploy); err != nil {
-		return errors.New(`the build command did not create $DEPLOY_PKG; end it with: cp -r "$SRC_PKG" "$DEPLOY_PKG"`)
+		return errors.New(`the build command did not create $DEPLOY_PKG; end it with cp -r "$SRC_PKG" "$DEPLOY_PKG"`)
 	}
 	return nil
 }
 
 // runScript runs a command, which if it is a file of the source may have lost its execute bit, or have Windows's line ends.
 func (b *build) runScript(ctx context.Context, words []string) error {
+	tools, err := b.writeDefaultScript()
+	if err = cmp.Or(err, filepath.WalkDir(b.root, mendLineEnds)); err != nil {
+		return err
+	}
 	// The interpreters that the function will run under come first.
-	b.variables = append(b.variables, "PATH="+strings.Join(append(b.Runtimes.Folders(ctx, b.Environment.Spec.Runtime.Language()), cmp.Or(b.Variables["PATH"], os.Getenv("PATH"))), ":"))
+	b.variables = append(b.variables, "PATH="+strings.Join(append(b.Runtimes.Folders(ctx, b.Environment.Spec.Runtime.Language()), tools, cmp.Or(b.Variables["PATH"], os.Getenv("PATH"))), ":"))
 	shown := strings.Join(words, " ")
 	if !filepath.IsAbs(words[0]) && b.has(words[0]) && !isDir(filepath.Join(b.root, words[0])) {
 		command, err := binary.Command(filepath.Join(b.root, words[0]))
@@ -147,6 +152,18 @@ func (b *build) runScript(ctx context.Context, words []string) error {
 		return fmt.Errorf("the build command %s is neither in the source nor installed on the server", words[0])
 	}
 	return b.run(ctx, shown, words...)
+}
+
+// mendLineEnds gives a shell script from Windows the line ends that a shell can read, since one script may call another.
+func mendLineEnds(path string, entry fs.DirEntry, err error) error {
+	if err != nil || !entry.Type().IsRegular() || filepath.Ext(path) != ".sh" {
+		return err
+	}
+	text, err := os.ReadFile(path)
+	if first, _, _ := bytes.Cut(text, []byte("\n")); err != nil || !bytes.HasSuffix(first, []byte("\r")) {
+		return err
+	}
+	return os.WriteFile(path, bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\ufeff")), []byte("\r\n"), []byte("\n")), 0)
 }
 
 // run shows a command in the log as its author would have typed it.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/klauspost/compress/flate"
@@ -34,6 +35,9 @@ func Glob(dir string, patterns []string) (matches []string, err error) {
 			}
 		}
 		if len(found) == 0 {
+			if strings.Contains(pattern, "**") {
+				return nil, fmt.Errorf("no file matches %q; ** goes no deeper than *, so name a folder to take all that is in it", pattern)
+			}
 			return nil, fmt.Errorf("no file matches %q", pattern)
 		}
 		for _, match := range found {
@@ -43,6 +47,11 @@ func Glob(dir string, patterns []string) (matches []string, err error) {
 		}
 	}
 	return matches, nil
+}
+
+// Inside returns the pattern of all that is in a folder, whatever its name.
+func Inside(dir string) string {
+	return filepath.Join(strings.NewReplacer(`\`, `\\`, "[", `\[`, "*", `\*`, "?", `\?`).Replace(dir), "*")
 }
 
 // Content is an archive's bytes. The caller must close it.
@@ -64,7 +73,9 @@ func Open(matches []string, zipSingle bool) (Content, error) {
 		if info.Size() == 0 {
 			return Content{}, errors.Join(fmt.Errorf("%s is empty", matches[0]), file.Close())
 		}
-		if !zipSingle || fetch.IsZip(file) {
+		if err := fetch.NoLimits.Check(file, false); err != nil {
+			return Content{}, errors.Join(fmt.Errorf("%s: %w", matches[0], err), file.Close())
+		} else if !zipSingle || fetch.IsZip(file) {
 			return Content{File: file, Filename: info.Name()}, nil
 		}
 		if err := file.Close(); err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path"
 	"path/filepath"
@@ -24,11 +25,14 @@ func IsZip(r io.ReaderAt) bool {
 	return err == nil && (string(magic[:]) == "PK\x03\x04" || string(magic[:]) == "PK\x05\x06")
 }
 
+// NoLimits is for checking only that an archive is sound.
+var NoLimits = Limits{Packed: math.MaxInt64, Unpacked: math.MaxInt64, Files: math.MaxInt}
+
 func (l Limits) tooLarge() error {
 	return fmt.Errorf("the archive is over the limit of %s (--max-archive-size)", humanize.IBytes(uint64(l.Packed)))
 }
 
-// Check reports a file that is past the limits, without unpacking it.
+// Check reports a file that is past the limits, damaged, or has an entry that leads outside, without unpacking it.
 func (l Limits) Check(file *os.File, keepPacked bool) error {
 	info, err := file.Stat()
 	if err == nil && info.Size() > l.Packed {
@@ -57,6 +61,11 @@ func (l Limits) open(r io.ReaderAt, size int64) (*zip.Reader, error) {
 		if !utf8.ValidString(file.Name) { // then the format says that it is in this code page
 			file.Name, _ = charmap.CodePage437.NewDecoder().String(file.Name)
 		}
+		slashed := strings.ReplaceAll(file.Name, `\`, "/") // as some Windows tools write them
+		if slashed != "/" && !filepath.IsLocal(path.Clean(slashed)) {
+			return nil, fmt.Errorf("entry %q leads outside the archive", file.Name)
+		}
+		file.Name = slashed
 	}
 	return archive, nil
 }
@@ -78,15 +87,12 @@ func unzip(ctx context.Context, r io.ReaderAt, size int64, dir string, limits Li
 	defer root.Close()
 	var links []string
 	for _, file := range archive.File {
-		slashed := strings.ReplaceAll(file.Name, `\`, "/") // as some Windows tools write them
-		name := path.Clean(slashed)
+		name := path.Clean(file.Name)
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case name == "." || strings.HasPrefix(name+"/", "__MACOSX/"):
-		case !filepath.IsLocal(name):
-			return fmt.Errorf("entry %q leads outside the archive", file.Name)
-		case strings.HasSuffix(slashed, "/") || file.Mode().IsDir():
+		case name == "." || name == "/" || strings.HasPrefix(name+"/", "__MACOSX/"):
+		case strings.HasSuffix(file.Name, "/") || file.Mode().IsDir():
 			err = root.MkdirAll(name, 0o755)
 		default:
 			if err = extract(root, name, file); file.Mode()&fs.ModeSymlink != 0 {

@@ -230,7 +230,7 @@ func (c *Controller) rebuild(_ http.ResponseWriter, r *http.Request) (*resource.
 	var refused error
 	err := storage.SetStatus(r.Context(), c.Store, keyOf(r), func(pkg *resource.Package) bool {
 		if !pkg.Spec.Source.HasContent() || pkg.Status.BuildStatus == resource.BuildNone {
-			refused = badRequest("package %q is not built from source", pkg.Name)
+			refused = badRequest("package %q runs its deployment archive and is not built; to build it, give it source and no spec.deployment", pkg.Name)
 			return false
 		}
 		pkg.Status.Rebuilds, pkg.Status.BuildStatus, pkg.Status.BuildLog, pkg.Status.BuildLogStart = pkg.Status.Rebuilds+1, resource.BuildPending, "", 0

@@ -46,7 +46,7 @@ func TestArchivesAsPeopleMakeThem(t *testing.T) {
 		"windows": zipOf(`My App\run.sh`, "\ufeff#!/bin/sh\r\n"+script+"\r\necho tool\r\n", `My App\.env`, "dot ", "My App\\lib\\\x82.txt", "é "),
 		"macos": zipOf("app/", "", "app/run.sh", linked, "app/.env", "dot ", "app/lib/é.txt", "é ", "app/lib/tool*", "#!/bin/sh\necho tool", "app/bin/tool@", "../lib/tool",
 			"__MACOSX/app/._run.sh", "\x00\x05", ".DS_Store", "\x00"),
-		"dotted": zipOf("./run.sh", linked, "./.env", "dot ", "./lib/é.txt", "é ", "./bin/tool*", "#!/bin/sh\necho tool"),
+		"dotted": zipOf("/", "", "./run.sh", linked, "./.env", "dot ", "./lib/é.txt", "é ", "./bin/tool*", "#!/bin/sh\necho tool"),
 	} {
 		file := write(t, name+".zip", archive)
 		for way, flag := range map[string]string{"-deploy": "--deployment-package", "-src": "--source-package"} {
@@ -62,9 +62,12 @@ func TestArchivesAsPeopleMakeThem(t *testing.T) {
 		whole[:len(whole)-30]: "cut short", zipOf("../run.sh", "echo"): "leads outside", zipOf("run.sh", "echo", "l@", "../../x"): "leads outside", zipOf(many...): "--max-archive-files",
 	} {
 		for _, flag := range []string{"--deploy", "--src"} {
-			k.try("fn", "create", "--name", "bad", "--env", "binary", flag, write(t, "bad.zip", archive)).failsToBuild(t, want, "nothing was changed")
+			k.try("fn", "create", "--name", "bad", "--env", "binary", flag, write(t, "bad.zip", archive)).failsToBuild(t, want)
 		}
 	}
+	k.try("pkg", "create", "--env", "binary", "--deploy", write(t, "bad.zip", whole[:len(whole)-30])).failsWith(t, "cut short")
+	k.try("pkg", "create", "--env", "binary", "--deploy", write(t, "a.tar.gz", "x")).failsWith(t, "only zips")
+	equal(t, "packages", strings.Count(k.do("pkg list"), "\n")-1, 6)
 }
 
 func TestAJarStaysPackedForARuntimeOfOnesOwn(t *testing.T) {

@@ -158,6 +158,8 @@ cp -r "$SRC_PKG" "$DEPLOY_PKG"
 		k.try("fn", "update", "--name", "f", "--buildcmd", command).failsToBuild(t, want)
 	}
 	k.get("/f").is(t, 200, "second")
+	k.do("fn update --name f --code "+folder(t, "a[1]/run.sh", "echo nested", "a[1]/build.sh", "sh ./inner.sh\r\n", "a[1]/inner.sh", "set -e\r\nbuild\r\n")+"/a[1] --buildcmd", "sh build.sh")
+	k.get("/f").is(t, 200, "nested")
 
 	g := newGate(t)
 	flaky := write(t, "build.sh", "test -e "+g.dir+"/open || { echo 'main.c:7: not yet' >&2; exit 2; }")

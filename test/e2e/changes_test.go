@@ -168,7 +168,10 @@ func TestCodeIsVerifiedAgainstItsChecksum(t *testing.T) {
 	k.deploy("f", files.URL+"/f.sh")
 	k.get("/f").is(t, 200, "genuine")
 
+	k.deploy("loose", files.URL+"/f.sh", "--insecure")
 	served.Store("echo tampered\n")
+	k.do("fn update --name loose --insecure --code " + files.URL + "/f.sh")
+	k.get("/loose").is(t, 200, "tampered")
 	k.main.stop()
 	k.restart()
 	k.get("/f").failed(t, 500, "executor", "specialization_failed")

@@ -31,7 +31,7 @@ function handler($context) {
 	k.main.awaitLog("secret detail")
 	k.call("POST", "/f/v2/specialize", "{}").is(t, 200, "/v2/specialize")
 
-	k.deploy("guessed", write(t, "hello.php", named))
+	k.deploy("guessed", write(t, "hello.php", "\ufeff"+named))
 	k.get("/guessed").is(t, 200, "GET /")
 	k.do("env create --name old --image fission/php7-env:1.0 --version 1")
 	k.deploy("v1", write(t, "hello.php", named), "--env", "old")

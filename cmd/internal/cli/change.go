@@ -41,6 +41,8 @@ func (a *app) change(ctx context.Context, do func(*change) error) error {
 	}
 	if load, build := new(client.LoadError), new(client.BuildError); errors.As(err, &load) || errors.As(err, &build) {
 		return fmt.Errorf("%w; nothing was changed", err)
+	} else if errors.Is(err, context.Canceled) {
+		return errors.New("interrupted; nothing was changed")
 	}
 	return err
 }

@@ -13,8 +13,10 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -110,7 +112,7 @@ func (f *codeFlags) inputs() (source, deploy input) {
 	case f.file == "":
 		return f.source, f.deploy
 	case err == nil && info.IsDir():
-		return input{items: []string{filepath.Join(f.file, "*")}}, deploy
+		return input{items: []string{pack.Inside(f.file)}}, deploy
 	case f.compiled, f.buildCommand != "":
 		return one, deploy
 	}
@@ -146,6 +148,8 @@ func (f *codeFlags) gather(ctx context.Context, local func(in input, role string
 	return c, err
 }
 
+var tarball = regexp.MustCompile(`\.(tar|tgz|tar\.\w+)$`)
+
 // read packs the code, and uploads what is too large to go inline.
 func (f *codeFlags) read(ctx context.Context, api *client.Client) (code, error) {
 	return f.gather(ctx, func(in input, _ string) (archive resource.Archive, filename string, _ error) {
@@ -155,6 +159,9 @@ func (f *codeFlags) read(ctx context.Context, api *client.Client) (code, error) 
 		}
 		if f.file != "" && !in.asIs { // a project's history is no part of its code
 			matches = slices.DeleteFunc(matches, func(match string) bool { return filepath.Base(match) == ".git" && len(matches) > 1 })
+		}
+		if len(matches) == 1 && !in.asIs && tarball.MatchString(matches[0]) {
+			return archive, "", fmt.Errorf("%s would not be unpacked, since only zips are; unpack it and give the folder", matches[0])
 		}
 		content, err := pack.Open(matches, !in.asIs)
 		if err != nil {
@@ -215,7 +222,7 @@ func checksumAt(ctx context.Context, address string) (string, error) {
 
 func (c code) putIn(pkg *resource.Package) {
 	if c.archives != nil {
-		pkg.Spec.Source, pkg.Spec.Deployment = c.archives[0], c.archives[1]
+		pkg.Spec.Source, pkg.Spec.Deployment = refetched(c.archives[0], pkg.Spec.Source), refetched(c.archives[1], pkg.Spec.Deployment)
 		if !pkg.Spec.Source.HasContent() {
 			pkg.Spec.BuildCommand = ""
 		}
@@ -226,4 +233,12 @@ func (c code) putIn(pkg *resource.Package) {
 	if c.buildCommand != nil {
 		pkg.Spec.BuildCommand = *c.buildCommand
 	}
+}
+
+// refetched makes a URL with no checksum differ from the same one before it, by a fragment, so that it is fetched anew.
+func refetched(archive, old resource.Archive) resource.Archive {
+	if archive.URL != "" && archive.Sum() == "" && strings.HasPrefix(old.URL, archive.URL) {
+		archive.URL += "#" + time.Now().UTC().Format("20060102T150405.000Z")
+	}
+	return archive
 }

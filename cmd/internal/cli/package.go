@@ -25,6 +25,9 @@ func (a *app) packageCommand() *cobra.Command {
 	var orphan, force bool
 	var buildStatus string
 	filter := func(ctx context.Context, packages []*resource.Package) ([]*resource.Package, error) {
+		if statuses := strings.Fields("none pending running succeeded failed"); buildStatus != "" && !slices.Contains(statuses, buildStatus) {
+			return nil, fmt.Errorf("--status must be one of %s, not %q", strings.Join(statuses, ", "), buildStatus)
+		}
 		used := map[resource.Key]bool{}
 		if orphan {
 			functions, err := client.All[*resource.Function](ctx, a.client(), "")

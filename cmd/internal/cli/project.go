@@ -109,7 +109,7 @@ func (p *project) change(ctx context.Context, api *client.Client) (spec.Plan, er
 		err = plan.Carry(ctx, api)
 	}
 	if err == nil {
-		p.say("%s", cmp.Or(strings.Join(plan.Summary(p.dryRun), "\n"), "Everything up to date."))
+		p.say("%s", cmp.Or(strings.Join(plan.Summary(p.namespace, p.dryRun), "\n"), "Everything up to date."))
 	}
 	return plan, err
 }

@@ -63,7 +63,7 @@ func Main() int {
 	if err == nil {
 		return 0
 	}
-	text := strings.Join(strings.Fields(err.Error()), " ")
+	text := strings.Join(strings.Fields(strings.ReplaceAll(err.Error(), "\nfunction \"", "; function \"")), " ")
 	if errors.Is(err, syscall.ECONNREFUSED) && a.api != nil {
 		text += `; start a server with "kaon up", or set KAON_URL and KAON_TOKEN`
 	}

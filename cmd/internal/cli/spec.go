@@ -178,10 +178,13 @@ func (a *app) destroySpecs() *cobra.Command {
 			doomed, err = spec.Owned(ctx, a.client(), folder.UID(), "")
 		}
 		for _, obj := range folder.Objects() {
+			var live resource.Object
 			if force || err != nil {
 				break
-			} else if _, err = a.client().Read(ctx, obj.ResourceKind(), resource.KeyOf(obj)); err == nil {
-				doomed = append(doomed, obj)
+			} else if live, err = a.client().Read(ctx, obj.ResourceKind(), resource.KeyOf(obj)); err == nil {
+				if doomed = append(doomed, obj); !folder.Owns(live) {
+					a.warn(fmt.Sprintf("%s %q did not come from this folder, but is deleted because the folder names it", obj.ResourceKind().Singular(), obj.GetName()))
+				}
 			} else if client.Is(err, client.ReasonNotFound) {
 				err = nil
 			}
@@ -191,7 +194,7 @@ func (a *app) destroySpecs() *cobra.Command {
 			err = plan.Carry(ctx, a.client())
 		}
 		if err == nil {
-			a.say("%s", cmp.Or(strings.Join(plan.Summary(false), "\n"), "Nothing to delete."))
+			a.say("%s", cmp.Or(strings.Join(plan.Summary(a.namespace, false), "\n"), "Nothing to delete."))
 		}
 		return err
 	})

@@ -53,6 +53,8 @@ func (f *Folder) Plan(ctx context.Context, c *client.Client, options Options) (p
 	}
 	if !options.Delete {
 		return plan, nil
+	} else if f.skipped != "" {
+		return nil, fmt.Errorf("%s: this document is not understood, so --delete might remove what it describes; correct it, or list its file in .specignore", f.skipped)
 	}
 	owned, err := Owned(ctx, c, f.UID(), "")
 	return append(plan, Deleting(slices.DeleteFunc(owned, func(obj resource.Object) bool { return f.find(obj.ResourceKind(), resource.KeyOf(obj)) != nil }))...), err
@@ -141,6 +143,11 @@ func Deleting(objects []resource.Object) (plan Plan) {
 	return plan
 }
 
+// Owns reports whether a live object came from the folder.
+func (f *Folder) Owns(live resource.Object) bool {
+	return live.GetAnnotations()[annotationUID] == f.config.UID
+}
+
 // Owned lists the live objects of the folder with that UID, in a namespace or, with "", in all.
 func Owned(ctx context.Context, c *client.Client, uid, namespace string) (owned []resource.Object, _ error) {
 	for _, kind := range resource.Kinds() {
@@ -160,8 +167,8 @@ func (p Plan) Touches(obj resource.Object) bool {
 	})
 }
 
-// Summary has lines such as "2 functions created: a, b".
-func (p Plan) Summary(dryRun bool) (lines []string) {
+// Summary has lines such as "2 functions created: a, b". It says so if an object is outside the namespace.
+func (p Plan) Summary(namespace string, dryRun bool) (lines []string) {
 	var order [][2]string
 	names := map[[2]string][]string{}
 	for _, s := range p {
@@ -169,7 +176,7 @@ func (p Plan) Summary(dryRun bool) (lines []string) {
 		if names[what] == nil {
 			order = append(order, what)
 		}
-		names[what] = append(names[what], s.GetName())
+		names[what] = append(names[what], strings.TrimPrefix(resource.KeyOf(s).String(), namespace+"/"))
 	}
 	for _, what := range order {
 		kind, verb := what[0]+strings.Repeat("s", min(1, len(names[what])-1)), what[1]

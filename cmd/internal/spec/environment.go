@@ -20,7 +20,7 @@ type shortEnvironment struct {
 		BuilderImage   string   `json:"builderImage"`
 		BuildCommand   []string `json:"buildCommand"`
 		FileExtensions []string `json:"fileExtensions"`
-		OldExtensions  []string `json:"fileExtentions"` //nolint:misspell // as those files have it
+		OldExtensions  []string `json:"fileExtentions"` // as those files have it
 	} `json:"spec"`
 }
 
@@ -29,7 +29,9 @@ func ReadEnvironment(file string) (env *resource.Environment, warnings []string,
 	documents, err := readDocuments(file)
 	if err != nil {
 		return nil, nil, err
-	} else if len(documents) != 1 {
+	} else if len(documents) == 0 {
+		return nil, nil, fmt.Errorf("%s is empty", file)
+	} else if len(documents) > 1 {
 		return nil, nil, fmt.Errorf(`%s has %d documents, not one Environment; several go in a spec folder, for "kaon spec apply"`, file, len(documents))
 	}
 	doc, env := documents[0], new(resource.Environment)

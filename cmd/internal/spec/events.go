@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -31,11 +33,12 @@ func ReadEvents(file string) (all []events.Event, warnings []string, _ error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	found := jsonEvents(file, bytes.TrimPrefix(text, []byte("\ufeff")))
-	if found == nil {
-		if found, err = yamlEvents(file, text); err != nil {
-			return nil, nil, err
-		}
+	found, err := jsonEvents(file, bytes.TrimPrefix(text, []byte("\ufeff")))
+	if err != nil && !strings.Contains(strings.ToLower(filepath.Ext(file)), "json") {
+		found, err = yamlEvents(file, text)
+	}
+	if err != nil {
+		return nil, nil, err
 	}
 	for _, w := range found {
 		members := map[string]any{"specversion": "1.0", "id": uuid.NewString()}
@@ -52,7 +55,12 @@ func ReadEvents(file string) (all []events.Event, warnings []string, _ error) {
 		encoder := json.NewEncoder(&whole)
 		encoder.SetEscapeHTML(false)
 		if err := cmp.Or(encoder.Encode(members), e.UnmarshalJSON(whole.Bytes()), binding.Check(&e)); err != nil {
-			return nil, warnings, fmt.Errorf("%s: %w", w.at(""), err)
+			_, quoted, _ := strings.Cut(err.Error(), `attribute "`)
+			key, _, _ := strings.Cut(quoted, `"`)
+			if w.members[key] == nil {
+				key = ""
+			}
+			return nil, warnings, fmt.Errorf("%s: %w", w.at(key), err)
 		}
 		all = append(all, e)
 	}
@@ -62,24 +70,33 @@ func ReadEvents(file string) (all []events.Event, warnings []string, _ error) {
 	return all, warnings, nil
 }
 
-// jsonEvents returns nil for what is not JSON. It keeps the data's own numbers and order, which YAML would not.
-func jsonEvents(file string, text []byte) (all []written) {
+func jsonEvents(file string, text []byte) (all []written, _ error) {
+	line := func(offset int) string {
+		return fmt.Sprint(file, ":", 1+bytes.Count(text[:min(offset, len(text))], []byte("\n")))
+	}
+	malformed := func(start int, err error) error {
+		// A decoder counts from where it last was, so the text is scanned again for the place.
+		if syntax := new(json.SyntaxError); errors.As(json.Unmarshal(text[start:], new(any)), &syntax) {
+			start += int(syntax.Offset) - 1
+		}
+		return fmt.Errorf("%s: malformed JSON: %w", line(max(start, 0)), err)
+	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
-	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("[")) && json.Valid(text) {
+	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("[")) {
+		if err := json.Unmarshal(text, new([]map[string]json.RawMessage)); err != nil {
+			return nil, malformed(0, err)
+		}
 		_, _ = decoder.Token() // it is that bracket
 	}
 	for decoder.More() {
 		start := int(decoder.InputOffset())
-		w := written{at: func(key string) string {
-			offset := start + max(bytes.Index(text[start:], []byte(`"`+key)), 0)
-			return fmt.Sprint(file, ":", 1+bytes.Count(text[:offset], []byte("\n")))
-		}}
-		if decoder.Decode(&w.members) != nil {
-			return nil
+		w := written{at: func(key string) string { return line(start + max(bytes.Index(text[start:], []byte(`"`+key)), 0)) }}
+		if err := decoder.Decode(&w.members); err != nil {
+			return nil, malformed(start, err)
 		}
 		all = append(all, w)
 	}
-	return all
+	return all, nil
 }
 
 func yamlEvents(file string, text []byte) (all []written, _ error) {
@@ -100,10 +117,41 @@ func yamlEvents(file string, text []byte) (all []written, _ error) {
 			} else if _, err := doc.decode(&w.members); err != nil {
 				return nil, err
 			}
+			for key := range w.members {
+				if data, _ := doc.find(key); data != nil && strings.EqualFold(key, "data") {
+					w.members[key] = asTyped(data)
+				}
+			}
 			all = append(all, w)
 		}
 	}
 	return all, err
+}
+
+// asTyped returns YAML as JSON, with its order and its digits. What JSON would not take for a number, such as 01234, is text.
+func asTyped(node *yaml.Node) json.RawMessage {
+	var parts [][]byte
+	for _, child := range node.Content {
+		parts = append(parts, asTyped(child))
+	}
+	switch {
+	case node.Alias != nil:
+		return asTyped(node.Alias)
+	case node.Kind == yaml.SequenceNode:
+		return fmt.Appendf(nil, "[%s]", bytes.Join(parts, []byte(",")))
+	case node.Kind == yaml.MappingNode:
+		var members [][]byte
+		for pair := range slices.Chunk(parts, 2) {
+			members = append(members, bytes.Join(pair, []byte(":")))
+		}
+		return fmt.Appendf(nil, "{%s}", bytes.Join(members, []byte(",")))
+	case node.Tag == "!!null":
+		return []byte("null")
+	case node.Tag != "!!str" && json.Valid([]byte(strings.ToLower(node.Value))):
+		return []byte(strings.ToLower(node.Value))
+	}
+	text, _ := json.Marshal(node.Value) // text always marshals
+	return text
 }
 
 // nearestAttribute returns the attribute that a name is one slip away from, or "".

@@ -20,6 +20,9 @@ import (
 
 const archiveScheme = "archive://"
 
+// absentKinds are Fission's that Kaon does not have.
+var absentKinds = []string{"CanaryConfig", "KubernetesWatchTrigger", "FunctionAlias", "FunctionVersion", "Workflow", "WorkflowRun", "FissionTenant"}
+
 // Folder is the content of a spec folder, found valid.
 type Folder struct {
 	// Warnings each start with a file and a line.
@@ -30,6 +33,8 @@ type Folder struct {
 	archives map[string]*archiveSpec
 	// objects are in the order of resource.Kinds.
 	objects []object
+	// skipped is where a document is that may have been meant as one of the objects.
+	skipped string
 }
 
 type object struct {
@@ -148,6 +153,15 @@ func (f *Folder) add(doc document) error {
 	kindNode, _ := doc.find("kind")
 	if kindNode == nil {
 		f.warn(doc.at(), "a document with no kind is skipped")
+		f.skipped = doc.at()
+		return nil
+	}
+	if items, _ := doc.find("items"); items != nil && strings.HasSuffix(strings.ToLower(kindNode.Value), "list") { // as kubectl writes
+		for _, item := range items.Content {
+			if err := f.add(document{doc.file, item}); err != nil {
+				return err
+			}
+		}
 		return nil
 	}
 	var into any
@@ -160,6 +174,10 @@ func (f *Folder) add(doc document) error {
 		known := slices.IndexFunc(resource.Kinds(), func(k resource.Kind) bool { return strings.EqualFold(string(k), kind) })
 		if known < 0 {
 			f.warn(doc.at("kind"), "Kaon does not have the kind %q, so it is skipped", kind)
+			version, _ := doc.find("apiVersion")
+			if (version == nil || version.Value == resource.APIVersion) && !slices.Contains(absentKinds, kind) {
+				f.skipped = doc.at("kind")
+			}
 			return nil
 		}
 		into = resource.Kinds()[known].New()

@@ -110,6 +110,6 @@ if (!$kaonLoading || $kaonCode['function'] !== '') {
 }
 if (!$kaonLoading && $kaonCode['function'] !== '') {
     call($kaonCode['function']);
-} elseif (!$kaonLoading && !headers_sent() && trim((string) ob_get_contents()) === '' && function_exists('handler')) {
+} elseif (!$kaonLoading && !headers_sent() && trim(str_replace("\u{FEFF}", '', (string) ob_get_contents())) === '' && function_exists('handler')) {
     call('handler');
 }

@@ -76,7 +76,7 @@ func pick(symbols map[string]interface{}, name string) (http.Handler, error) {
 
 func asHandler(symbol interface{}) http.Handler {
 	value := reflect.ValueOf(symbol)
-	if value.Kind() == reflect.Ptr && value.Elem().Kind() != reflect.Struct {
+	if value.Kind() == reflect.Pointer && value.Elem().Kind() != reflect.Struct {
 		if value.Elem().IsZero() {
 			return nil
 		}
