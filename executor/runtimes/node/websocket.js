@@ -133,7 +133,7 @@ class WebSocket extends EventEmitter {
     try {
       this.emit(type, ...args);
       this.emit(`event:${type}`, { type, target: this, ...event });
-      Reflect.get(this, `on${type}`)?.call(this, { type, target: this, ...event });
+      Reflect.get(/** @type {object} */ (this), `on${type}`)?.call(this, { type, target: this, ...event });
     } catch (error) {
       this.emit("error", error);
     }
