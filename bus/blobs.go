@@ -15,7 +15,7 @@ import (
 // Blobs holds the data of events that is too large for a message, in an object
 // store that appears with the first of them.
 type Blobs struct {
-	js     jetstream.JetStream
+	bus    *Bus
 	bucket string
 }
 
@@ -26,17 +26,22 @@ type Blob struct {
 }
 
 // Blobs returns the blobs in that bucket.
-func (b *Bus) Blobs(bucket string) Blobs { return Blobs{b.js, bucket} }
+func (b *Bus) Blobs(bucket string) Blobs { return Blobs{b, bucket} }
+
+// Prepare creates a replicated store ahead of its first use, when one of its servers might be away.
+func (b Blobs) Prepare(ctx context.Context) (err error) {
+	if b.bus.replicas > 1 {
+		_, err = b.bus.ObjectStore(ctx, b.bucket)
+	}
+	return err
+}
 
 // Put stores data under a new name that starts with prefix. It fails with ErrFull if there is no room.
 func (b Blobs) Put(ctx context.Context, prefix string, data []byte) (Blob, error) {
 	blob := Blob{prefix + nuid.Next(), int64(len(data))}
-	ctx, cancel := WithoutDefaultTimeout(ctx)
+	store, err := b.bus.ObjectStore(ctx, b.bucket)
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	store, err := b.js.ObjectStore(ctx, b.bucket)
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		store, err = b.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: b.bucket})
-	}
 	if err == nil {
 		_, err = store.Put(ctx, jetstream.ObjectMeta{Name: blob.Name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: 512 << 10}}, bytes.NewReader(data))
 	}
@@ -53,7 +58,7 @@ var ErrNoBlob = errors.New("the event's data is no longer stored")
 func (b Blobs) Get(ctx context.Context, name string) (data []byte, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	store, err := b.js.ObjectStore(ctx, b.bucket)
+	store, err := b.bus.js.ObjectStore(ctx, b.bucket)
 	if err == nil {
 		data, err = store.GetBytes(ctx, name)
 	}
@@ -65,7 +70,7 @@ func (b Blobs) Get(ctx context.Context, name string) (data []byte, _ error) {
 
 // Size returns the bytes that all blobs take.
 func (b Blobs) Size(ctx context.Context) (int64, error) {
-	stream, err := b.js.Stream(ctx, "OBJ_"+b.bucket)
+	stream, err := b.bus.js.Stream(ctx, "OBJ_"+b.bucket)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return 0, nil
 	} else if err != nil {
@@ -76,13 +81,13 @@ func (b Blobs) Size(ctx context.Context) (int64, error) {
 
 // Sweep deletes the blobs for which unwanted is true.
 func (b Blobs) Sweep(ctx context.Context, unwanted func(name string, stored time.Time) bool) error {
-	store, err := b.js.ObjectStore(ctx, b.bucket)
+	store, err := b.bus.js.ObjectStore(ctx, b.bucket)
 	if errors.Is(err, jetstream.ErrBucketNotFound) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	stream, err := b.js.Stream(ctx, "OBJ_"+b.bucket)
+	stream, err := b.bus.js.Stream(ctx, "OBJ_"+b.bucket)
 	if err != nil {
 		return err
 	}

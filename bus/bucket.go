@@ -14,10 +14,27 @@ import (
 // settings of an existing one are left as the operator has them.
 func (b *Bus) Bucket(ctx context.Context, cfg jetstream.KeyValueConfig) (jetstream.KeyValue, error) {
 	kv, err := b.js.KeyValue(ctx, cfg.Bucket)
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		return b.js.CreateKeyValue(ctx, cfg)
+	if cfg.Replicas = b.replicas; errors.Is(err, jetstream.ErrBucketNotFound) {
+		kv, err = b.js.CreateKeyValue(ctx, cfg)
 	}
-	return kv, err
+	if err != nil || b.replicas == 1 {
+		return kv, err
+	} else if err := b.readFromLeader(ctx, "KV_"+cfg.Bucket); err != nil {
+		return nil, err
+	}
+	return b.js.KeyValue(ctx, cfg.Bucket)
+}
+
+// ObjectStore opens an object store to write to, and creates it if there is none.
+func (b *Bus) ObjectStore(ctx context.Context, bucket string) (jetstream.ObjectStore, error) {
+	store, err := b.js.ObjectStore(ctx, bucket)
+	if errors.Is(err, jetstream.ErrBucketNotFound) {
+		store, err = b.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: bucket, Replicas: b.replicas})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return store, b.readFromLeader(ctx, "OBJ_"+bucket)
 }
 
 // IsConflict reports whether a bucket refused a write because the key had
@@ -65,5 +82,7 @@ func IsTransient(err error) bool {
 			return true
 		}
 	}
-	return false
+	const noLeader, batchIncomplete = 10008, 10176 // the last when a stream's leader changes during a batch
+	var api *jetstream.APIError
+	return errors.As(err, &api) && (api.ErrorCode == noLeader || api.ErrorCode == batchIncomplete)
 }

@@ -6,6 +6,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,8 @@ type Config struct {
 	// Token is what clients of the embedded server must present, and what Kaon
 	// presents to an outside one unless URL has credentials.
 	Token string
+	// Replicas is how many servers keep each stream. Zero means 3 in a Cluster, and otherwise 1.
+	Replicas int
 
 	// Addr is the host:port that the embedded server listens on.
 	Addr string
@@ -36,6 +39,8 @@ type Config struct {
 	MaxStorage int64
 	// SyncInterval, if set, flushes to disk that often rather than on every write.
 	SyncInterval time.Duration
+	// Cluster has no Peers for a server that is alone.
+	Cluster Cluster
 }
 
 // Bus is a connection to JetStream that reconnects for as long as it is open.
@@ -44,6 +49,9 @@ type Bus struct {
 	embedded *embedded // nil with an outside server
 	conn     *nats.Conn
 	js       jetstream.JetStream
+	replicas int
+	// leaving is told when an outside server is about to stop.
+	leaving chan struct{}
 
 	mu sync.Mutex
 	// connection lasts as long as the current connection does; connected is
@@ -55,7 +63,7 @@ type Bus struct {
 
 // Open starts the embedded server if the configuration asks for it, and connects.
 func Open(ctx context.Context, cfg Config, log *slog.Logger) (_ *Bus, err error) {
-	b := &Bus{log: log, connected: make(chan struct{})}
+	b := &Bus{log: log, connected: make(chan struct{}), leaving: make(chan struct{}, 1), replicas: cmp.Or(cfg.Replicas, min(len(cfg.Cluster.Peers), 3), 1)}
 	b.onConnect()
 	defer func() {
 		if err != nil {
@@ -80,6 +88,12 @@ func Open(ctx context.Context, cfg Config, log *slog.Logger) (_ *Bus, err error)
 			log.Info("reconnected to the bus")
 			b.onConnect()
 		}),
+		nats.LameDuckModeHandler(func(*nats.Conn) {
+			select {
+			case b.leaving <- struct{}{}:
+			default:
+			}
+		}),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			log.Warn("the bus reported a problem", "error", err)
 		}),
@@ -96,10 +110,17 @@ func Open(ctx context.Context, cfg Config, log *slog.Logger) (_ *Bus, err error)
 	if b.conn, err = nats.Connect(cfg.URL, options...); err != nil {
 		return nil, fmt.Errorf("connect to the bus at %s: %w", Redact(cfg.URL), err)
 	}
-	if b.js, err = jetstream.New(b.conn); err != nil {
+	patience := 5 * time.Second
+	if b.clustered() { // where a request is lost whenever a stream changes its leader
+		patience = 2 * time.Second
+	}
+	if b.js, err = jetstream.New(b.conn, jetstream.WithDefaultTimeout(patience)); err != nil {
 		return nil, err
 	}
-	if _, err = b.js.AccountInfo(ctx); errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
+	if err = b.Await(ctx, b.caughtUp); err != nil {
+		return nil, err
+	}
+	if err = b.Await(ctx, func(ctx context.Context) error { _, err := b.js.AccountInfo(ctx); return err }); errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
 		return nil, fmt.Errorf("the NATS server at %s has no JetStream; start it with -js", Redact(cfg.URL))
 	} else if err != nil {
 		return nil, fmt.Errorf("reach JetStream: %w", err)

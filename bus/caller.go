@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nuid"
 )
 
@@ -17,6 +16,7 @@ import (
 type Caller struct {
 	bus     *Bus
 	route   atomic.Pointer[route] // nil while there is nobody to call
+	ready   atomic.Bool
 	numbers atomic.Uint64
 }
 
@@ -33,8 +33,8 @@ var errNoQueue = errors.New("the queue does not take calls")
 // NewCaller returns a Caller, which works while its Run does.
 func NewCaller(b *Bus) *Caller { return &Caller{bus: b} }
 
-// Ready reports whether some server holds the lease.
-func (c *Caller) Ready() bool { return c.route.Load() != nil }
+// Ready reports whether calls are being taken, or will be once the lease has changed hands.
+func (c *Caller) Ready() bool { return c.ready.Load() }
 
 // Run follows the lease until ctx ends. Calls still waiting then fail with ErrLost.
 func (c *Caller) Run(ctx context.Context) {
@@ -42,15 +42,6 @@ func (c *Caller) Run(ctx context.Context) {
 }
 
 func (c *Caller) follow(ctx context.Context) error {
-	kv, err := c.bus.presence(ctx)
-	if err != nil {
-		return err
-	}
-	watch, err := kv.Watch(ctx, leaseKey)
-	if err != nil {
-		return err
-	}
-	defer StopWatch(watch)
 	n, err := c.bus.listen(nuid.Next())
 	if err != nil {
 		return err
@@ -58,23 +49,38 @@ func (c *Caller) follow(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	stopped := make(chan struct{})
 	go func() { n.run(ctx); close(stopped) }()
-	defer func() { c.route.Store(nil); stop(); <-stopped }()
+	defer func() { c.route.Store(nil); c.ready.Store(false); stop(); <-stopped }()
+	notices := make(chan *nats.Msg, 256)
+	terms, err := c.bus.conn.ChanSubscribe(termSubject+"*", notices)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = terms.Unsubscribe() }()
+	if err := c.bus.conn.Publish(whoSubject, nil); err != nil {
+		return err
+	}
 
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case entry, open := <-watch.Updates():
-			if !open {
-				return errors.New("the watch of the lease ended")
-			} else if entry == nil {
-				continue
-			} else if entry.Operation() != jetstream.KeyValuePut {
+		case notice := <-notices:
+			term := string(notice.Data)
+			if current := c.route.Load(); notice.Subject == termSubject+termOpen {
+				c.route.Store(&route{node: n, term: term, frames: framesSubject(term)})
+				c.ready.Store(true)
+			} else if current != nil && current.term == term {
 				c.route.Store(nil)
-				continue
 			}
-			_, term := parseLease(entry.Value())
-			c.route.Store(&route{node: n, term: term, frames: framesSubject(term)})
+		case <-c.bus.leaving:
+			// Answers on their way would be lost with the connection, so new calls wait for the next one.
+			c.route.Store(nil)
+			for end := time.Now().Add(lameDuck - time.Second); Pause(ctx, 10*time.Millisecond) && n.awaited() && time.Now().Before(end); {
+			}
+			if c.bus.conn.ForceReconnect() == nil {
+				Pause(ctx, time.Second)
+			}
+			return nil
 		}
 	}
 }

@@ -1,6 +1,8 @@
 package bus
 
 import (
+	"cmp"
+	"context"
 	"crypto/rand"
 	"crypto/subtle"
 	"errors"
@@ -8,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -29,20 +32,12 @@ func startEmbedded(cfg Config, log *slog.Logger) (*embedded, error) {
 	if cfg.Token == "" {
 		return nil, errors.New("the embedded bus needs a token")
 	}
-	host, portText, err := net.SplitHostPort(cfg.Addr)
+	host, port, err := splitAddr(cfg.Addr)
 	if err != nil {
-		return nil, fmt.Errorf("bus address: %w", err)
+		return nil, err
 	}
-	port, err := strconv.Atoi(portText)
-	if err != nil {
-		return nil, fmt.Errorf("bus address %q: the port is not a number", cfg.Addr)
-	}
-	if port == 0 {
-		port = server.RANDOM_PORT
-	}
-
 	e := &embedded{own: rand.Text(), token: cfg.Token}
-	e.server, err = server.NewServer(&server.Options{
+	options := &server.Options{
 		ServerName:                 embeddedName,
 		Host:                       host,
 		Port:                       port,
@@ -57,8 +52,11 @@ func startEmbedded(cfg Config, log *slog.Logger) (*embedded, error) {
 		JetStreamMaxMemory: 4 * maxQueuedBytes,
 		SyncAlways:         cfg.SyncInterval == 0,
 		SyncInterval:       cfg.SyncInterval,
-	})
-	if err != nil {
+	}
+	if err := cfg.Cluster.configure(options, cfg.Token); err != nil {
+		return nil, err
+	}
+	if e.server, err = server.NewServer(options); err != nil {
 		return nil, fmt.Errorf("configure the bus: %w", err)
 	}
 	logger := &serverLog{log: log}
@@ -74,6 +72,17 @@ func startEmbedded(cfg Config, log *slog.Logger) (*embedded, error) {
 	return e, nil
 }
 
+func splitAddr(addr string) (host string, port int, _ error) {
+	host, text, err := net.SplitHostPort(addr)
+	if err == nil {
+		port, err = strconv.Atoi(text)
+	}
+	if err != nil {
+		return "", 0, fmt.Errorf("the bus's address must be HOST:PORT, not %q", addr)
+	}
+	return host, cmp.Or(port, server.RANDOM_PORT), nil
+}
+
 // Check implements server.Authentication.
 func (e *embedded) Check(client server.ClientAuthentication) bool {
 	given := []byte(client.GetOpts().Token)
@@ -85,6 +94,9 @@ func (e *embedded) clientOptions() []nats.Option {
 }
 
 func (e *embedded) stop() {
+	if e.server.JetStreamIsClustered() {
+		e.server.LameDuckShutdown() // which first hands over the streams that it leads
+	}
 	e.server.Shutdown()
 	e.server.WaitForShutdown()
 }
@@ -108,7 +120,11 @@ func (l *serverLog) Fatalf(format string, v ...any) {
 func (l *serverLog) Errorf(format string, v ...any) { l.Warnf(format, v...) }
 
 func (l *serverLog) Warnf(format string, v ...any) {
-	l.log.Warn("the bus reported a problem", "error", fmt.Sprintf(format, v...))
+	level := slog.LevelWarn
+	if text := fmt.Sprintf(format, v...); strings.Contains(text, "connect to route") || strings.HasPrefix(text, "Waiting for routing") || strings.HasSuffix(text, "with a meta leader") { // which it says every second while a peer restarts
+		level = slog.LevelDebug
+	}
+	l.log.Log(context.Background(), level, "the bus reported a problem", "error", fmt.Sprintf(format, v...))
 }
 
 func (*serverLog) Noticef(string, ...any) {}

@@ -1,11 +1,14 @@
 package bus
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nuid"
 )
@@ -15,8 +18,10 @@ const (
 	// is not renewed expires.
 	presenceBucket = "kaon_presence"
 	presenceTTL    = 10 * time.Second
-	renewEvery     = 2 * time.Second
+	renewEvery     = time.Second
 	leaseKey       = "lease"
+	// releasedSubject wakes those who wait for the lease.
+	releasedSubject = "kaon._released"
 )
 
 // A Term is one unbroken holding of the lease.
@@ -51,7 +56,7 @@ func (b *Bus) Lead(ctx context.Context, holder string, work func(context.Context
 			return err
 		}
 		l := lease{kv: kv, holder: holder, term: nuid.Next()}
-		if err := l.acquire(connection); err != nil {
+		if err := l.acquire(connection, b.conn); err != nil {
 			return err
 		}
 		return b.hold(connection, &l, work)
@@ -78,11 +83,12 @@ func (b *Bus) hold(ctx context.Context, l *lease, work func(context.Context, Ter
 	if lost := <-renewing; lost != nil {
 		return errors.Join(err, lost)
 	}
-	// An embedded bus stops with this server, so there is nobody to hand over to.
-	if b.embedded == nil {
-		release, cancel := context.WithTimeout(context.Background(), renewEvery)
+	// An embedded bus that is alone stops with this server, so there is nobody to hand over to.
+	if b.embedded == nil || b.clustered() {
+		release, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 		defer cancel()
 		_ = l.kv.Delete(release, leaseKey, jetstream.LastRevision(l.revision)) // else it expires
+		_ = b.conn.Publish(releasedSubject, nil)                               // else they notice by themselves
 	}
 	return err
 }
@@ -96,59 +102,67 @@ type lease struct {
 
 func (l *lease) value() []byte { return []byte(l.holder + " " + l.term) }
 
-func parseLease(value []byte) (holder, term string) {
-	holder, term, _ = strings.Cut(string(value), " ")
-	return holder, term
+// write stores the lease if it is free, or if mine says that its value is ours. It is given up in time to be tried again.
+func (l *lease) write(ctx context.Context, mine func(value []byte) bool) error {
+	ctx, cancel := context.WithTimeout(ctx, renewEvery)
+	defer cancel()
+	sent, revision := time.Now(), uint64(0)
+	entry, err := l.kv.Get(ctx, leaseKey)
+	if errors.Is(err, jetstream.ErrKeyNotFound) {
+		revision, err = l.kv.Create(ctx, leaseKey, l.value())
+	} else if err == nil && mine(entry.Value()) {
+		revision, err = l.kv.Update(ctx, leaseKey, l.value(), entry.Revision())
+	} else if err == nil {
+		err = errTaken
+	}
+	if err == nil {
+		l.revision, l.renewed = revision, sent
+	}
+	return err
 }
 
+var errTaken = errors.New("another server has the lease")
+
 // acquire blocks until the lease is ours.
-func (l *lease) acquire(ctx context.Context) error {
-	watch, err := l.kv.Watch(ctx, leaseKey, jetstream.UpdatesOnly())
+func (l *lease) acquire(ctx context.Context, conn *nats.Conn) error {
+	released := make(chan *nats.Msg, 16)
+	notices, err := conn.ChanSubscribe(releasedSubject, released)
 	if err != nil {
 		return err
 	}
-	defer StopWatch(watch)
+	defer func() { _ = notices.Unsubscribe() }()
 	for {
-		l.renewed = time.Now()
-		entry, err := l.kv.Get(ctx, leaseKey)
-		if errors.Is(err, jetstream.ErrKeyNotFound) {
-			l.revision, err = l.kv.Create(ctx, leaseKey, l.value())
-		} else if err == nil {
-			err = jetstream.ErrKeyExists
-			if holder, _ := parseLease(entry.Value()); holder == l.holder {
-				l.revision, err = l.kv.Update(ctx, leaseKey, l.value(), entry.Revision())
-			}
-		}
-		if !IsConflict(err) {
+		err := l.write(ctx, func(value []byte) bool { return strings.HasPrefix(string(value), l.holder+" ") })
+		if !errors.Is(err, errTaken) && !IsConflict(err) && !IsTransient(err) {
 			return err
 		}
 		select {
-		case <-watch.Updates():
-		case <-time.After(time.Second): // nothing announces an expiry
+		case <-released:
+		case <-time.After(renewEvery / 2): // nothing announces an expiry
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 }
 
-// renew keeps the lease until finished is closed. It gives up before the entry
-// can have expired, so that two servers never both believe that they hold it.
+// renew keeps the lease until finished is closed, through the election of a new leader for its bucket. It
+// gives up before the entry can have expired, so that two servers never both believe that they hold it.
 func (l *lease) renew(ctx context.Context, finished <-chan struct{}) error {
-	for {
+	for wait := renewEvery; ; {
 		select {
 		case <-finished:
 			return nil
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(renewEvery):
+		case <-time.After(wait):
 		}
-		attempt, cancel := context.WithDeadline(ctx, l.renewed.Add(presenceTTL-time.Second))
-		sent := time.Now()
-		revision, err := l.kv.Update(attempt, leaseKey, l.value(), l.revision)
-		cancel()
-		if err != nil {
-			return errors.Join(errors.New("could not renew the lease"), err)
+		inTime, cancel := context.WithDeadline(ctx, l.renewed.Add(presenceTTL-renewEvery/2))
+		err := l.write(inTime, func(value []byte) bool { return bytes.Equal(value, l.value()) })
+		late := inTime.Err() != nil
+		if cancel(); err == nil {
+			wait = renewEvery
+		} else if wait = renewEvery / 10; late || errors.Is(err, errTaken) {
+			return fmt.Errorf("could not renew the lease: %w", err)
 		}
-		l.revision, l.renewed = revision, sent
 	}
 }

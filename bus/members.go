@@ -111,11 +111,14 @@ func (b *Bus) Join(ctx context.Context, joined func(), respond Responder) {
 		g.Go(func() error {
 			announce := sync.OnceFunc(joined)
 			for {
-				if _, err := kv.Put(ctx, key, nil); err != nil {
+				if _, err := kv.Put(ctx, key, nil); err == nil {
+					announce()
+				} else if !IsTransient(err) {
 					return err
+				} else if Pause(ctx, renewEvery/10) {
+					continue
 				}
-				announce()
-				if !Pause(ctx, renewEvery) {
+				if !Pause(ctx, 2*renewEvery) {
 					return nil
 				}
 			}

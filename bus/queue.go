@@ -2,7 +2,6 @@ package bus
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -16,6 +15,10 @@ const (
 	callStreamPrefix = "KAON_CALLS_"
 	// maxQueuedBytes bounds the waiting calls of all functions together.
 	maxQueuedBytes = 256 << 20
+
+	// A term says on these subjects, every second and when it is asked, that its queue is open; and once that it has closed.
+	termSubject, termOpen, termClosed = "kaon._term.", "open", "closed"
+	whoSubject                        = "kaon._who"
 )
 
 // QueueConfig bounds the queue of waiting calls.
@@ -70,10 +73,19 @@ func (b *Bus) ServeCalls(ctx context.Context, term Term, cfg QueueConfig, handle
 	}
 
 	stream, err := b.createQueue(ctx, term.ID, deliveries.Subject)
+	if err != nil { // as it does if old ones reserve all the room
+		b.deleteOldQueues(ctx, term.ID)
+		stream, err = b.createQueue(ctx, term.ID, deliveries.Subject)
+	}
 	if err != nil {
 		return fmt.Errorf("create the call queue: %w", err)
 	}
-	<-ctx.Done()
+	var tidying sync.WaitGroup
+	defer tidying.Wait()
+	tidying.Go(func() { b.deleteOldQueues(ctx, term.ID) })
+	if err := b.announce(ctx, term.ID); err != nil {
+		return err
+	}
 
 	grace, cancel := context.WithTimeout(term.Held, cfg.Grace)
 	defer cancel()
@@ -86,25 +98,46 @@ func (b *Bus) ServeCalls(ctx context.Context, term Term, cfg QueueConfig, handle
 	return nil
 }
 
-func (b *Bus) createQueue(ctx context.Context, term, deliverTo string) (jetstream.Stream, error) {
-	// What an earlier term left behind has no caller waiting for it any more.
-	names := b.js.StreamNames(ctx)
-	for name := range names.Name() {
-		if strings.HasPrefix(name, callStreamPrefix) {
-			if err := b.js.DeleteStream(ctx, name); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
-				return nil, err
-			}
+// announce tells gateways of a term's queue until ctx ends, and then that it has closed.
+func (b *Bus) announce(ctx context.Context, term string) error {
+	asked := make(chan *nats.Msg, 256)
+	questions, err := b.conn.ChanSubscribe(whoSubject, asked)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = questions.Unsubscribe() }()
+	for ctx.Err() == nil {
+		_ = b.conn.Publish(termSubject+termOpen, []byte(term)) // a lost connection ends the term
+		select {
+		case <-asked:
+		case <-time.After(time.Second):
+		case <-ctx.Done():
 		}
 	}
-	if err := names.Err(); err != nil {
-		return nil, err
+	// In a cluster, a call that is on its way when the queue closes is dropped with no word to its gateway.
+	if b.conn.Publish(termSubject+termClosed, []byte(term)) == nil && b.clustered() {
+		time.Sleep(500 * time.Millisecond)
 	}
+	return nil
+}
+
+// deleteOldQueues removes what earlier terms left behind, for which no caller waits any more.
+func (b *Bus) deleteOldQueues(ctx context.Context, term string) {
+	for name := range b.js.StreamNames(ctx).Name() {
+		if strings.HasPrefix(name, callStreamPrefix) && name != callStreamPrefix+term {
+			_ = b.js.DeleteStream(ctx, name) // one on a server that has gone is deleted with no answer
+		}
+	}
+}
+
+func (b *Bus) createQueue(ctx context.Context, term, deliverTo string) (jetstream.Stream, error) {
 	stream, err := b.js.CreateStream(ctx, jetstream.StreamConfig{
 		Name:        callStreamPrefix + term,
 		Description: "HTTP calls that wait for an instance",
 		Subjects:    []string{callSubject + term + ".*.*"},
 		Storage:     jetstream.MemoryStorage,
 		Retention:   jetstream.WorkQueuePolicy,
+		Placement:   b.placeHere(),
 		// The answer is the only acknowledgement that a caller needs, and this spares a
 		// message for each call. A refusal would be silent too, so the bounds are kept
 		// by occupancy, and this one only guards against a dispatcher that has stalled.

@@ -1,7 +1,9 @@
 package bus
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 // A Stored is a message as a stream holds it.
 type Stored struct {
 	Sequence uint64
+	Subject  string
 	Time     time.Time
 	Header   nats.Header
 	Data     []byte
@@ -35,6 +38,9 @@ func (b *Bus) Read(ctx context.Context, span Span, each func(*Stored) error) err
 		var eachErr error
 		connection, cancel := b.UntilDisconnect(ctx)
 		err := b.read(connection, &span, func(m *Stored) error { eachErr = each(m); return eachErr })
+		if err == nil && span.After < span.Until && b.clustered() {
+			err = b.checkEnd(connection, span)
+		}
 		cancel()
 		if span.After > before || errors.Is(err, errQuiet) {
 			failures = 0
@@ -51,6 +57,30 @@ func (b *Bus) Read(ctx context.Context, span Span, each func(*Stored) error) err
 
 var errQuiet = errors.New("the consumer fell silent")
 
+// checkEnd asks the stream's leader whether the span has more, since the consumer may have been on a follower that lags.
+func (b *Bus) checkEnd(ctx context.Context, span Span) error {
+	question, _ := json.Marshal(map[string]any{"seq": span.After + 1, "next_by_subj": cmp.Or(span.Subject, ">")}) // these always marshal
+	ctx, cancel := context.WithTimeout(ctx, b.js.Options().DefaultTimeout)
+	defer cancel()
+	reply, err := b.conn.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"STREAM.MSG.GET."+span.Stream, question)
+	var answer struct {
+		Error   *jetstream.APIError
+		Message struct{ Seq uint64 }
+	}
+	if err == nil {
+		err = json.Unmarshal(reply.Data, &answer)
+	}
+	switch {
+	case err != nil:
+		return err
+	case answer.Error != nil && answer.Error.ErrorCode != jetstream.JSErrCodeMessageNotFound:
+		return answer.Error
+	case answer.Error == nil && answer.Message.Seq <= span.Until:
+		return errQuiet
+	}
+	return nil
+}
+
 func (b *Bus) read(ctx context.Context, span *Span, each func(*Stored) error) error {
 	consumer, err := b.js.CreateConsumer(ctx, span.Stream, jetstream.ConsumerConfig{
 		FilterSubject: span.Subject, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: span.After + 1,
@@ -60,7 +90,7 @@ func (b *Bus) read(ctx context.Context, span *Span, each func(*Stored) error) er
 		return err
 	}
 	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
 		defer cancel()
 		_ = b.js.DeleteConsumer(ctx, span.Stream, consumer.CachedInfo().Name) // else it expires
 	}()
@@ -68,7 +98,11 @@ func (b *Bus) read(ctx context.Context, span *Span, each func(*Stored) error) er
 	if bounded && consumer.CachedInfo().NumPending == 0 {
 		return nil
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxBytes(2*b.conn.MaxPayload()+4096), jetstream.PullExpiry(20*time.Second), jetstream.PullHeartbeat(5*time.Second))
+	heartbeat := 5 * time.Second
+	if b.clustered() { // two that are missed show that the consumer's server has gone
+		heartbeat = 2 * time.Second
+	}
+	messages, err := consumer.Messages(jetstream.PullMaxBytes(2*b.conn.MaxPayload()+4096), jetstream.PullExpiry(20*time.Second), jetstream.PullHeartbeat(heartbeat))
 	if err != nil {
 		return err
 	}
@@ -94,8 +128,10 @@ func (b *Bus) read(ctx context.Context, span *Span, each func(*Stored) error) er
 			return errors.New("a message went missing on its way from the stream")
 		case bounded && meta.Sequence.Stream > span.Until:
 			return nil
+		case meta.Sequence.Stream <= span.After: // a follower that lags starts from what it has
+			continue
 		}
-		if err := each(&Stored{Sequence: meta.Sequence.Stream, Time: meta.Timestamp, Header: msg.Headers(), Data: msg.Data()}); err != nil {
+		if err := each(&Stored{Sequence: meta.Sequence.Stream, Subject: msg.Subject(), Time: meta.Timestamp, Header: msg.Headers(), Data: msg.Data()}); err != nil {
 			return err
 		}
 		if span.After = meta.Sequence.Stream; bounded && (meta.NumPending == 0 || span.After == span.Until) {

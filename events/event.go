@@ -23,6 +23,8 @@ const (
 	TypeHTTPRequest = "dev.kaon.http.request"
 	// TypeTimerTick is one scheduled time of a timer.
 	TypeTimerTick = "dev.kaon.timer.tick"
+	// TypeKubernetesPrefix, followed by added, modified or deleted, is a change to a Kubernetes object.
+	TypeKubernetesPrefix = "dev.kaon.kubernetes."
 	// TypeMessageReceived is what a message becomes that is not a CloudEvent already.
 	TypeMessageReceived = "dev.kaon.message.received"
 	// TypeFunctionResponse is a function's answer, unless it names another type.

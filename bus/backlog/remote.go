@@ -42,6 +42,9 @@ type Remote struct {
 // NewRemote returns the way to a bus's queue.
 func NewRemote(b *bus.Bus) *Remote { return &Remote{b, b.Blobs(blobBucket)} }
 
+// Prepare readies the bus for large events.
+func (r *Remote) Prepare(ctx context.Context) error { return r.blobs.Prepare(ctx) }
+
 func (r *Remote) ask(ctx context.Context, name string, question []byte, patience time.Duration) ([]byte, error) {
 	answer, err := r.bus.AskPatiently(ctx, name, question, patience)
 	for _, refusal := range refusals {

@@ -62,7 +62,8 @@ func Open(ctx context.Context, b *bus.Bus, name, subject string, log *slog.Logge
 	stream, err := b.JetStream().Stream(ctx, name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		stream, err = b.JetStream().CreateStream(ctx, jetstream.StreamConfig{
-			Name: name, Description: "Kaon's journal", Subjects: []string{subject}, Discard: jetstream.DiscardNew, AllowDirect: true,
+			Name: name, Description: "Kaon's journal", Subjects: []string{subject}, Discard: jetstream.DiscardNew, Replicas: b.Replicas(),
+			AllowDirect: b.Replicas() == 1, // a follower may lack the last page
 		})
 	}
 	if err != nil {

@@ -122,6 +122,8 @@ func (t *Topics) reserve(ctx context.Context, size, limit int64) error {
 	t.mu.Unlock()
 	var used int64
 	if stale {
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
 		_, measured, err := t.measure(ctx)
 		used, stale = measured, err == nil // the stream's own limit stands behind an estimate
 	}

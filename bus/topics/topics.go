@@ -56,7 +56,13 @@ func Open(ctx context.Context, b *bus.Bus) (*Topics, error) {
 	js, share := b.JetStream(), b.MaxStorage()/5*2
 	stream, err := js.Stream(ctx, streamName)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		stream, err = create(ctx, js, share)
+		stream, err = create(ctx, js, share, b.Replicas())
+	} else if err == nil && share > 0 && b.Replicas() > 1 { // whose servers' disks need not be alike
+		if cfg := stream.CachedInfo().Config; cfg.MaxBytes < share/10*9 {
+			cfg.MaxBytes = share
+			_, _ = js.UpdateStream(ctx, cfg) // it is refused until the last of them has room
+		}
+		share = 0
 	} else if err == nil && share > 0 {
 		// A limit below what the stream holds would delete the rest.
 		if info := stream.CachedInfo(); info.Config.MaxBytes != share && int64(info.State.Bytes) < share/10*9 || info.Config.MaxBytes < share {
@@ -65,17 +71,17 @@ func Open(ctx context.Context, b *bus.Bus) (*Topics, error) {
 			stream, err = js.UpdateStream(ctx, cfg)
 		}
 	}
-	if err != nil {
+	if err = cmp.Or(err, b.Blobs(blobBucket).Prepare(ctx)); err != nil {
 		return nil, fmt.Errorf("open stream %s: %w", streamName, err)
 	}
 	cfg := stream.CachedInfo().Config
 	return &Topics{bus: b, stream: stream, blobs: b.Blobs(blobBucket), maxBytes: cmp.Or(share, max(cfg.MaxBytes, 0), outsideBytes), atomic: cfg.AllowAtomicPublish}, nil
 }
 
-func create(ctx context.Context, js jetstream.JetStream, share int64) (jetstream.Stream, error) {
+func create(ctx context.Context, js jetstream.JetStream, share int64, replicas int) (jetstream.Stream, error) {
 	cfg := jetstream.StreamConfig{
 		Name: streamName, Description: "Kaon's topics", Subjects: []string{Name{"*", ">"}.subject()},
-		MaxBytes: share, Discard: jetstream.DiscardNew, MaxConsumers: 100_000, AllowAtomicPublish: true,
+		Replicas: replicas, MaxBytes: share, Discard: jetstream.DiscardNew, MaxConsumers: 100_000, AllowAtomicPublish: true,
 		// The stream would take one Nats-Msg-Id on two topics for a duplicate, so its window is the shortest allowed. Triggers have their own.
 		Duplicates: 100 * time.Millisecond,
 	}
