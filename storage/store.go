@@ -19,6 +19,8 @@ var (
 	ErrExists = errors.New("already exists")
 	// ErrConflict means that the object has changed since it was read.
 	ErrConflict = errors.New("has changed since it was read; read it again and repeat the change")
+	// ErrNamespace means that objects cannot be kept in that namespace.
+	ErrNamespace = errors.New("cannot be used")
 	// ErrFull means that there is no room to store more.
 	ErrFull = errors.New("storage is full")
 )

@@ -3,6 +3,7 @@ package kv
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -11,29 +12,32 @@ import (
 
 // Records is a durable map for state that only the holder of the lease writes.
 // Keys are letters, digits, '-' and '_'.
-type Records struct{ kv jetstream.KeyValue }
+type Records struct {
+	bus *bus.Bus
+	kv  jetstream.KeyValue
+}
 
 // OpenRecords opens the records of that name.
 func OpenRecords(ctx context.Context, b *bus.Bus, name string) (*Records, error) {
 	kv, err := openBucket(ctx, b, "kaon_"+name)
-	return &Records{kv}, err
+	return &Records{b, kv}, err
 }
 
 // All returns every record.
 func (r *Records) All(ctx context.Context) (map[string][]byte, error) {
-	watch, err := r.kv.WatchAll(ctx, jetstream.IgnoreDeletes())
-	if err != nil {
-		return nil, err
+	name, all := "KV_"+r.kv.Bucket(), map[string][]byte{}
+	stream, err := r.bus.JetStream().Stream(ctx, name)
+	if err != nil || stream.CachedInfo().State.Msgs == 0 {
+		return all, err
 	}
-	defer bus.StopWatch(watch)
-	all := map[string][]byte{}
-	for entry := range watch.Updates() {
-		if entry == nil {
-			return all, nil
+	// Not by the bucket's watch, which in a cluster may be served by a follower that lags, or has gone.
+	return all, r.bus.Read(ctx, bus.Span{Stream: name, Until: stream.CachedInfo().State.LastSeq}, func(m *bus.Stored) error {
+		key := strings.TrimPrefix(m.Subject, "$KV."+r.kv.Bucket()+".")
+		if all[key] = m.Data; m.Header.Get("KV-Operation") != "" {
+			delete(all, key)
 		}
-		all[entry.Key()] = entry.Value()
-	}
-	return nil, errors.Join(errors.New("the listing of records was cut short"), ctx.Err())
+		return nil
+	})
 }
 
 // Get returns a record, or nil if there is none.

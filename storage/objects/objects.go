@@ -18,22 +18,23 @@ const bucket = "kaon_archives"
 
 // Archives implements storage.Archives. Its bucket appears with the first archive.
 type Archives struct {
+	bus   *bus.Bus
 	js    jetstream.JetStream
 	blobs bus.Blobs
 }
 
 // New returns the archives of a bus.
-func New(b *bus.Bus) *Archives { return &Archives{b.JetStream(), b.Blobs(bucket)} }
+func New(b *bus.Bus) *Archives { return &Archives{b, b.JetStream(), b.Blobs(bucket)} }
+
+// Prepare readies the bus for them.
+func (a *Archives) Prepare(ctx context.Context) error { return a.blobs.Prepare(ctx) }
 
 // Put implements storage.Archives.
 func (a *Archives) Put(ctx context.Context, sum string, content io.Reader) error {
 	if !storage.ValidSum(sum) {
 		return fmt.Errorf("%w: %q is not a SHA-256", storage.ErrChecksum, sum)
 	}
-	store, err := a.js.ObjectStore(ctx, bucket)
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		store, err = a.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: bucket})
-	}
+	store, err := a.bus.ObjectStore(ctx, bucket)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,12 @@ import (
 const AnnotationBuiltIn = "kaon.dev/built-in"
 
 // An Environment is a language runtime, and the warm pool of its instances.
+//
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Image,type=string,JSONPath=`.spec.runtime.image`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type Environment struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
@@ -46,18 +52,30 @@ type EnvironmentSpec struct {
 // Runtime describes the instances of an Environment.
 type Runtime struct {
 	Image string `json:"image"`
-	// Command is a program of the server's machine that speaks the specialize protocol, and its arguments. It stands in for Image.
-	Command   []string          `json:"command,omitempty"`
+	// Command is a program of the server's machine that speaks the specialize protocol, and its arguments. It stands in for Image; on Kubernetes it is run in Image.
+	Command []string `json:"command,omitempty"`
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
 	Container *corev1.Container `json:"container,omitempty"`
-	PodSpec   *corev1.PodSpec   `json:"podspec,omitempty"`
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	PodSpec *corev1.PodSpec `json:"podspec,omitempty"`
 }
 
 // Builder describes what builds an Environment's source packages.
 type Builder struct {
-	Image     string            `json:"image,omitempty"`
-	Command   string            `json:"command,omitempty"`
+	Image   string `json:"image,omitempty"`
+	Command string `json:"command,omitempty"`
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
 	Container *corev1.Container `json:"container,omitempty"`
-	PodSpec   *corev1.PodSpec   `json:"podspec,omitempty"`
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	PodSpec *corev1.PodSpec `json:"podspec,omitempty"`
 }
 
 // Language names one of the built-in runtimes.
@@ -98,6 +116,9 @@ func variablesOf(pod *corev1.PodSpec, container *corev1.Container) (variables []
 	return variables
 }
 
+// BuiltInImage stands for Kaon's own runtime of a language. On Kubernetes, that is the installation's image of it.
+func BuiltInImage(language Language) string { return "kaon/" + string(language) + "-env" }
+
 // BuiltInEnvironment returns the environment that appears when a name is first
 // used, or nil if the name is not that of a built-in runtime.
 func BuiltInEnvironment(key Key) *Environment {
@@ -107,7 +128,7 @@ func BuiltInEnvironment(key Key) *Environment {
 	}
 	env := &Environment{
 		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name, Annotations: map[string]string{AnnotationBuiltIn: "true"}},
-		Spec:       EnvironmentSpec{Version: 3, Runtime: Runtime{Image: "fission/" + string(language) + "-env"}},
+		Spec:       EnvironmentSpec{Version: 3, Runtime: Runtime{Image: BuiltInImage(language)}},
 	}
 	env.Default()
 	return env
@@ -139,15 +160,18 @@ func (e *Environment) Validate() error {
 }
 
 // Warnings implements Object.
-func (e *Environment) Warnings() []string {
+func (e *Environment) Warnings(on Platform) []string {
 	var u unused
 	s := &e.Spec
-	u.add(s.Runtime.Language() == "" && len(s.Runtime.Command) == 0, "spec.runtime.image",
-		"images are not run; Fission's for Python, Node.js, Go, PHP and binaries select a built-in runtime, and any other language needs a runtime.command")
 	u.add(s.Version < 3 && s.PoolSize != nil && *s.PoolSize != 0 && *s.PoolSize != 3, "spec.poolsize", "versions 1 and 2 always keep 3 instances")
-	u.add(isSet(s.Resources), "spec.resources", whyProcesses)
 	u.add(s.AllowedFunctionsPerContainer == "infinite", "spec.allowedFunctionsPerContainer", "each function has instances of its own")
 	u.add(s.AllowAccessToExternalNetwork, "spec.allowAccessToExternalNetwork", "instances can always reach the network")
+	if on == Kubernetes {
+		return u
+	}
+	u.add(s.Runtime.Language() == "" && len(s.Runtime.Command) == 0, "spec.runtime.image",
+		"images are not run; Fission's for Python, Node.js, Go, PHP and binaries select a built-in runtime, and any other language needs a runtime.command")
+	u.add(isSet(s.Resources), "spec.resources", whyProcesses)
 	u.add(s.ImagePullSecret != "", "spec.imagepullsecret", whyProcesses)
 	u.container("spec.runtime", s.Runtime.PodSpec, s.Runtime.Container)
 	u.container("spec.builder", s.Builder.PodSpec, s.Builder.Container)

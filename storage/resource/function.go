@@ -12,6 +12,14 @@ import (
 )
 
 // A Function is an entry point in a Package, and the rules for running it.
+//
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Environment,type=string,JSONPath=`.spec.environment.name`
+// +kubebuilder:printcolumn:name=Executor,type=string,JSONPath=`.spec.InvokeStrategy.ExecutionStrategy.ExecutorType`
+// +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type Function struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
@@ -41,7 +49,10 @@ type FunctionSpec struct {
 	// OnceOnly gives every call a fresh instance.
 	OnceOnly bool `json:"onceOnly,omitempty"`
 	// RetainPods is how many instances are kept however long they are idle.
-	RetainPods int             `json:"retainPods,omitempty"`
+	RetainPods int `json:"retainPods,omitempty"`
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
 	PodSpec    *corev1.PodSpec `json:"podspec,omitempty"`
 	Streaming  *Streaming      `json:"streaming,omitempty"`
 	Invocation *Invocation     `json:"invocation,omitempty"`
@@ -150,6 +161,8 @@ const (
 )
 
 // FunctionStatus says whether a Function's current code has been loaded.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type FunctionStatus struct {
 	Status `json:",inline"`
 	Phase  string `json:"phase,omitempty"`
@@ -171,6 +184,16 @@ func (f *Function) PackageKey() Key { return Key{f.Namespace, f.Spec.Package.Pac
 
 // EnvironmentKey returns the key of the function's Environment.
 func (f *Function) EnvironmentKey() Key { return Key{f.Namespace, f.Spec.Environment.Name} }
+
+// IsContainer reports whether the function is an image of its own, with no environment or package.
+func (f *Function) IsContainer() bool {
+	return f.Spec.InvokeStrategy.ExecutionStrategy.ExecutorType == ExecutorContainer
+}
+
+// HasDeployment reports whether, on Kubernetes, the function has a Deployment of its own.
+func (f *Function) HasDeployment() bool {
+	return f.IsContainer() || f.Spec.InvokeStrategy.ExecutionStrategy.ExecutorType == ExecutorNewDeploy
+}
 
 // Default implements Object.
 func (f *Function) Default() {
@@ -202,7 +225,8 @@ func (f *Function) Validate() error {
 	c.oneOf("spec.InvokeStrategy.StrategyType", s.InvokeStrategy.StrategyType, "execution")
 	c.oneOf(path+"ExecutorType", strategy.ExecutorType, ExecutorPool, ExecutorNewDeploy, ExecutorContainer)
 	if strategy.ExecutorType == ExecutorContainer {
-		c.require(s.PodSpec != nil, "spec.podspec", "is required for a container function")
+		c.require(s.PodSpec != nil && len(s.PodSpec.Containers) > 0 && len(s.PodSpec.Containers[0].Ports) == 1,
+			"spec.podspec", "is required for a container function, and its first container must declare exactly one port")
 	} else {
 		c.reference("spec.environment", s.Environment.Namespace, s.Environment.Name)
 		c.reference("spec.package.packageref", s.Package.PackageRef.Namespace, s.Package.PackageRef.Name)
@@ -254,7 +278,7 @@ func ReservedVariable(name string) bool {
 }
 
 // Warnings implements Object.
-func (f *Function) Warnings() []string {
+func (f *Function) Warnings(on Platform) []string {
 	var u unused
 	s := &f.Spec
 	const path = "spec.InvokeStrategy.ExecutionStrategy."
@@ -264,14 +288,19 @@ func (f *Function) Warnings() []string {
 	} else if strategy.ExecutorType != ExecutorContainer {
 		u.add(strategy.MinScale != 0 || strategy.MaxScale != 0, path+"MinScale and MaxScale", "they are for newdeploy functions")
 	}
-	const whyBacklog = "processes scale on their backlog"
-	u.add(strategy.TargetCPUPercent != 0 && strategy.TargetCPUPercent != 80, path+"TargetCPUPercent", whyBacklog)
-	u.add(len(strategy.Metrics) > 0, path+"hpaMetrics", whyBacklog)
-	u.add(strategy.Behavior != nil, path+"hpaBehavior", whyBacklog)
+	whyBacklog := map[Platform]string{OneMachine: "processes scale on their backlog", Kubernetes: "a poolmgr function scales on its backlog"}[on]
+	noAutoscaler := on == OneMachine || !f.HasDeployment()
+	u.add(noAutoscaler && strategy.TargetCPUPercent != 0 && strategy.TargetCPUPercent != 80, path+"TargetCPUPercent", whyBacklog)
+	u.add(noAutoscaler && len(strategy.Metrics) > 0, path+"hpaMetrics", whyBacklog)
+	u.add(noAutoscaler && strategy.Behavior != nil, path+"hpaBehavior", whyBacklog)
 	u.add(s.OnceOnly && s.RequestsPerPod > 1, "spec.requestsPerPod", "onceOnly gives an instance one call")
-	u.add(isSet(s.Resources), "spec.resources", whyProcesses)
-	u.add(s.PodSpec != nil, "spec.podspec", whyProcesses)
-	u.variables("spec.env", s.Env)
+	whyNoPod := map[Platform]string{OneMachine: whyProcesses, Kubernetes: "a poolmgr function has its environment's pods; use newdeploy"}[on]
+	u.add(noAutoscaler && isSet(s.Resources), "spec.resources", whyNoPod)
+	u.add(noAutoscaler && s.PodSpec != nil, "spec.podspec", whyNoPod)
+	u.add(!noAutoscaler && s.OnceOnly, "spec.onceOnly", "it is for poolmgr functions")
+	if noAutoscaler {
+		u.variables("spec.env", s.Env)
+	}
 	u.add(s.Tool != nil, "spec.tool", whyAbsent)
 	u.add(s.ProvisionedConcurrency != nil, "spec.provisionedConcurrency", "use retainPods, or newdeploy with MinScale")
 	u.add(s.Versioning != nil, "spec.versioning", whyAbsent)

@@ -15,6 +15,14 @@ import (
 )
 
 // An HTTPTrigger is a route of the gateway.
+//
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=URL,type=string,JSONPath=`.spec.relativeurl`
+// +kubebuilder:printcolumn:name=Prefix,type=string,JSONPath=`.spec.prefix`
+// +kubebuilder:printcolumn:name=Function,type=string,JSONPath=`.spec.functionref.name`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type HTTPTrigger struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
@@ -179,6 +187,9 @@ func (t *HTTPTrigger) Validate() error {
 	c.oneOf("spec.invocationMode", s.InvocationMode, "async")
 	c.functionRef("spec.functionref", &s.FunctionRef, RefByName, RefByWeights)
 	c.delivery(&s.Delivery, topic.Check)
+	if s.RouteConfig != nil {
+		c.oneOf("spec.routeConfig.provider", s.RouteConfig.Provider, "ingress", "gateway")
+	}
 	if s.CORS != nil {
 		c.cors(s.CORS)
 	}
@@ -216,7 +227,7 @@ func (c *checker) cors(cors *CORS) {
 }
 
 // Warnings implements Object.
-func (t *HTTPTrigger) Warnings() []string {
+func (t *HTTPTrigger) Warnings(on Platform) []string {
 	var u unused
 	s := &t.Spec
 	const whyNoCluster = "there is no Kubernetes to make an Ingress in"
@@ -224,13 +235,19 @@ func (t *HTTPTrigger) Warnings() []string {
 	u.add(s.Prefix != "" && s.RelativeURL != "", "spec.relativeurl", "the prefix wins")
 	u.add(s.KeepPrefix && s.Prefix == "", "spec.keepPrefix", "the route has no prefix")
 	u.delivery(&s.Delivery)
-	u.add(s.CreateIngress, "spec.createingress", whyNoCluster)
+	u.functionRef(&s.FunctionRef)
+	whyNoIngress := whyNoCluster
+	if on == Kubernetes {
+		whyNoIngress = "createingress is not set"
+		u.add(s.RouteConfig != nil && s.RouteConfig.Provider == "gateway", "spec.routeConfig", "Kaon makes Ingresses only; point an HTTPRoute of your own at its gateway's Service")
+	} else {
+		u.add(s.CreateIngress, "spec.createingress", whyNoCluster)
+		u.add(s.RouteConfig != nil, "spec.routeConfig", whyNoCluster)
+	}
 	// Fission's CLI writes any host and the route's path here for every route, ingress or not.
 	ingress := &s.IngressConfig
 	asksMore := !slices.Contains([]string{"", "*", s.Host}, ingress.Host) || ingress.Path != "" && ingress.Path != s.Path()
-	u.add(asksMore || ingress.TLS != "" || len(ingress.Annotations) > 0, "spec.ingressconfig", whyNoCluster)
-	u.add(s.RouteConfig != nil, "spec.routeConfig", whyNoCluster)
-	u.functionRef(&s.FunctionRef)
+	u.add((on == OneMachine || !s.CreateIngress) && (asksMore || ingress.TLS != "" || len(ingress.Annotations) > 0), "spec.ingressconfig", whyNoIngress)
 	return u
 }
 

@@ -17,6 +17,14 @@ import (
 )
 
 // A MessageQueueTrigger sends a function the messages of a topic, on the bus or on an outside broker.
+//
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Type,type=string,JSONPath=`.spec.messageQueueType`
+// +kubebuilder:printcolumn:name=Topic,type=string,JSONPath=`.spec.topic`
+// +kubebuilder:printcolumn:name=Function,type=string,JSONPath=`.spec.functionref.name`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type MessageQueueTrigger struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
@@ -46,10 +54,13 @@ type MessageQueueTriggerSpec struct {
 	// PollingInterval is the most seconds between two looks at an empty Azure queue. Unset, it is 1.
 	PollingInterval *int `json:"pollingInterval,omitempty"`
 	// These size KEDA's connectors, of which there are none.
-	CooldownPeriod  *int            `json:"cooldownPeriod,omitempty"`
-	MinReplicaCount *int            `json:"minReplicaCount,omitempty"`
-	MaxReplicaCount *int            `json:"maxReplicaCount,omitempty"`
-	PodSpec         *corev1.PodSpec `json:"podspec,omitempty"`
+	CooldownPeriod  *int `json:"cooldownPeriod,omitempty"`
+	MinReplicaCount *int `json:"minReplicaCount,omitempty"`
+	MaxReplicaCount *int `json:"maxReplicaCount,omitempty"`
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	PodSpec *corev1.PodSpec `json:"podspec,omitempty"`
 }
 
 // The supported values of MessageQueueTriggerSpec.MessageQueueType.
@@ -163,7 +174,7 @@ func (t *MessageQueueTrigger) Validate() error {
 }
 
 // Warnings implements Object.
-func (t *MessageQueueTrigger) Warnings() []string {
+func (t *MessageQueueTrigger) Warnings(Platform) []string {
 	var u unused
 	s := &t.Spec
 	u.add(s.Broker() == "", "the trigger", fmt.Sprintf("the queue type %q is unsupported; Kaon has bus, kafka, nats-jetstream and azure-storage-queue", s.MessageQueueType))

@@ -22,6 +22,13 @@ const (
 )
 
 // A Package is the code of one or more functions.
+//
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Environment,type=string,JSONPath=`.spec.environment.name`
+// +kubebuilder:printcolumn:name=Build,type=string,JSONPath=`.status.buildstatus`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type Package struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
@@ -96,6 +103,8 @@ const (
 const ReasonBuilding = "Building"
 
 // PackageStatus says whether a Package can run.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type PackageStatus struct {
 	BuildStatus string `json:"buildstatus,omitempty"`
 	// BuildLog is the end of the build's output, after the first BuildLogStart bytes.
@@ -128,7 +137,12 @@ func (p *Package) EnvironmentKey() Key { return Key{p.Namespace, p.Spec.Environm
 // Building reports whether the package has source whose build has yet to end.
 func (p *Package) Building() bool {
 	ready := Ready(p)
-	return p.Spec.Source.HasContent() && (ready == nil || ready.Reason == ReasonBuilding)
+	return p.Spec.Source.HasContent() && !p.builtByFission() && (ready == nil || ready.Reason == ReasonBuilding)
+}
+
+// builtByFission reports whether the status is still Fission's, which puts a build's result in the spec.
+func (p *Package) builtByFission() bool {
+	return p.Status.BuildStatus == BuildSucceeded && p.Status.BuildKey == "" && p.Spec.Deployment.HasContent()
 }
 
 // Runnable returns the archive that runs, or else why there is none.
@@ -136,6 +150,8 @@ func (p *Package) Runnable() (_ Archive, why string) {
 	switch s := &p.Spec; {
 	case p.Building():
 		return Archive{}, "it is being built"
+	case p.builtByFission():
+		return s.Deployment, ""
 	case s.Source.HasContent() && p.Status.BuildStatus == BuildSucceeded:
 		return p.Status.Deployment, ""
 	case s.Source.HasContent() && p.Status.BuildStatus != BuildNone:
@@ -143,7 +159,7 @@ func (p *Package) Runnable() (_ Archive, why string) {
 	case s.Deployment.HasContent():
 		return s.Deployment, ""
 	case s.Deployment.OCI != nil:
-		return Archive{}, "code inside an image cannot run as a process; give a deployment archive"
+		return Archive{}, "code inside an image is not supported; give a deployment archive"
 	}
 	return Archive{}, "it has neither a source nor a deployment archive"
 }
@@ -202,13 +218,16 @@ func (c *checker) archive(field string, a *Archive) {
 }
 
 // Warnings implements Object.
-func (p *Package) Warnings() []string {
+func (p *Package) Warnings(on Platform) []string {
 	var u unused
 	s := &p.Spec
 	u.add(s.BuildCommand != "" && !s.Source.HasContent(), "spec.buildcmd", "only source is built; give the code with --src")
-	u.add(s.Deployment.OCI != nil, "spec.deployment.oci", whyProcesses)
+	u.add(s.Deployment.OCI != nil, "spec.deployment.oci", whyAbsent)
 	if d := &s.Deployment; len(d.Literal) > 0 && d.Checksum.Sum != "" {
 		u.add(!strings.EqualFold(d.Checksum.Sum, fmt.Sprintf("%x", sha256.Sum256(d.Literal))), "spec.deployment.checksum", "inline code is not checked, and this is not its sum")
+	}
+	if on == Kubernetes {
+		return u
 	}
 	for _, folder := range [][2]string{{"/secrets/", "KAON_SECRETS_DIR"}, {"/configs/", "KAON_CONFIGS_DIR"}} {
 		for _, before := range "\"'` " {

@@ -2,6 +2,11 @@
 // types of the group fission.io/v1, with Fission's field names.
 //
 // Start with resource.go. Each kind has a file of its own, with its validation.
+// The markers are for controller-gen, which "make generate" runs to write the CRDs.
+//
+// +groupName=fission.io
+// +versionName=v1
+// +kubebuilder:validation:Optional
 package resource
 
 import (
@@ -21,6 +26,8 @@ const (
 	DefaultNamespace = "default"
 	// ConditionReady is the condition that every kind reports.
 	ConditionReady = "Ready"
+	// AnnotationUnreadable stands on an object whose stored spec could not be read, and says why. Such an object is invalid.
+	AnnotationUnreadable = "kaon.dev/unreadable"
 )
 
 // Object is a pointer to one of this package's kinds.
@@ -34,11 +41,20 @@ type Object interface {
 	Default()
 	// Validate reports everything that is wrong with the object on its own.
 	Validate() error
-	// Warnings names the fields that are set but have no effect on one machine.
-	Warnings() []string
+	// Warnings names the fields that are set but have no effect on that platform.
+	Warnings(Platform) []string
 	// Conditions returns the conditions of the status.
 	Conditions() []metav1.Condition
 }
+
+// A Platform is where functions run.
+type Platform string
+
+// The platforms.
+const (
+	OneMachine Platform = "machine"
+	Kubernetes Platform = "kubernetes"
+)
 
 // Kind names a kind of object.
 type Kind string
@@ -50,8 +66,9 @@ const (
 	KindFunction    Kind = "Function"
 	KindHTTPTrigger Kind = "HTTPTrigger"
 
-	KindTimeTrigger         Kind = "TimeTrigger"
-	KindMessageQueueTrigger Kind = "MessageQueueTrigger"
+	KindTimeTrigger            Kind = "TimeTrigger"
+	KindMessageQueueTrigger    Kind = "MessageQueueTrigger"
+	KindKubernetesWatchTrigger Kind = "KubernetesWatchTrigger"
 
 	KindSecret    Kind = "Secret"
 	KindConfigMap Kind = "ConfigMap"
@@ -59,7 +76,7 @@ const (
 
 // Kinds lists every kind, each after those that it refers to.
 func Kinds() []Kind {
-	return []Kind{KindSecret, KindConfigMap, KindEnvironment, KindPackage, KindFunction, KindHTTPTrigger, KindTimeTrigger, KindMessageQueueTrigger}
+	return []Kind{KindSecret, KindConfigMap, KindEnvironment, KindPackage, KindFunction, KindHTTPTrigger, KindTimeTrigger, KindMessageQueueTrigger, KindKubernetesWatchTrigger}
 }
 
 // New returns an empty object of the kind, or nil if there is no such kind.
@@ -77,6 +94,8 @@ func (k Kind) New() Object {
 		return new(TimeTrigger)
 	case KindMessageQueueTrigger:
 		return new(MessageQueueTrigger)
+	case KindKubernetesWatchTrigger:
+		return new(KubernetesWatchTrigger)
 	case KindSecret:
 		return new(Secret)
 	case KindConfigMap:
@@ -149,6 +168,8 @@ func Ready(obj Object) *metav1.Condition {
 }
 
 // Status is the part of a status that most kinds share.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
 type Status struct {
 	ObservedGeneration int64              `json:"observedGeneration,omitempty"`
 	Conditions         []metav1.Condition `json:"conditions,omitempty"`

@@ -66,7 +66,7 @@ func TestProblemsAndWarningsNameTheirField(t *testing.T) {
 		if err := obj.Validate(); (err == nil) != (c.problem == "") || !strings.Contains(fmt.Sprint(err), c.problem) {
 			t.Errorf("%s %s: got problem %v, want %q", c.kind, c.spec, err, c.problem)
 		}
-		if warnings := strings.Join(obj.Warnings(), "\n"); (warnings == "") != (c.warning == "") || !strings.Contains(warnings, c.warning) {
+		if warnings := strings.Join(obj.Warnings(resource.OneMachine), "\n"); (warnings == "") != (c.warning == "") || !strings.Contains(warnings, c.warning) {
 			t.Errorf("%s %s: got warnings %q, want %q", c.kind, c.spec, warnings, c.warning)
 		}
 	}

@@ -13,6 +13,13 @@ import (
 )
 
 // A TimeTrigger calls a function on a schedule.
+//
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Cron,type=string,JSONPath=`.spec.cron`
+// +kubebuilder:printcolumn:name=Function,type=string,JSONPath=`.spec.functionref.name`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type TimeTrigger struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
@@ -83,7 +90,7 @@ func (t *TimeTrigger) Validate() error {
 }
 
 // Warnings implements Object.
-func (t *TimeTrigger) Warnings() []string {
+func (t *TimeTrigger) Warnings(Platform) []string {
 	var u unused
 	u.functionRef(&t.Spec.FunctionRef)
 	u.delivery(&t.Spec.Delivery)

@@ -54,6 +54,8 @@ type checker struct {
 
 func check(obj Object) *checker {
 	c := &checker{obj: obj}
+	why := obj.GetAnnotations()[AnnotationUnreadable]
+	c.require(why == "", "spec", "cannot be read: %s", why)
 	c.name("metadata.name", obj.GetName())
 	c.name("metadata.namespace", obj.GetNamespace())
 	for _, key := range slices.Sorted(maps.Keys(obj.GetLabels())) {
@@ -80,6 +82,9 @@ func (c *checker) require(ok bool, field, format string, args ...any) {
 func (c *checker) err() error {
 	if len(c.problems) == 0 {
 		return nil
+	}
+	if why := c.obj.GetAnnotations()[AnnotationUnreadable]; why != "" { // all else follows from that
+		c.problems = c.problems[:1]
 	}
 	return &InvalidError{Kind: c.obj.ResourceKind(), Name: c.obj.GetName(), Problems: c.problems}
 }

@@ -25,6 +25,8 @@ type Values interface {
 }
 
 // A Secret is Kubernetes's kind of that name. The API never gives its values back.
+//
+// +kubebuilder:skipversion
 type Secret struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
@@ -35,6 +37,8 @@ type Secret struct {
 }
 
 // A ConfigMap is Kubernetes's kind of that name. Listings leave its values out.
+//
+// +kubebuilder:skipversion
 type ConfigMap struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
@@ -60,7 +64,7 @@ func (s *Secret) Default() {
 func (s *Secret) Validate() error { return checkValues(s) }
 
 // Warnings implements Object.
-func (*Secret) Warnings() []string { return nil }
+func (*Secret) Warnings(Platform) []string { return nil }
 
 // Entries implements Values.
 func (s *Secret) Entries() map[string][]byte {
@@ -91,7 +95,7 @@ func (m *ConfigMap) Default() {
 func (m *ConfigMap) Validate() error { return checkValues(m) }
 
 // Warnings implements Object.
-func (*ConfigMap) Warnings() []string { return nil }
+func (*ConfigMap) Warnings(Platform) []string { return nil }
 
 // Entries implements Values.
 func (m *ConfigMap) Entries() map[string][]byte {
