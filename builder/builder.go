@@ -26,6 +26,8 @@ import (
 type Backend interface {
 	// Build calls store with the result. Its error is for the package's author, who also gets all that is written to log.
 	Build(ctx context.Context, task Task, log io.Writer, store func(content io.Reader) error) error
+	// RunsPlugins reports whether a Go environment's runtime is Fission's, which can load what Fission built.
+	RunsPlugins(env *resource.Environment) bool
 }
 
 // A Task is the input of one build.
@@ -105,10 +107,10 @@ func failure(reason, format string, args ...any) outcome {
 }
 
 // assess says what can be known of a package without building it. env may be nil.
-func assess(pkg *resource.Package, env *resource.Environment) outcome {
+func (b *Builder) assess(pkg *resource.Package, env *resource.Environment) outcome {
 	s := &pkg.Spec
 	// What Fission built from Go source is a plugin, which only its own runtime can load.
-	stale := env != nil && env.Spec.Runtime.Language() == resource.Go && !s.Source.IsEmpty()
+	stale := env != nil && env.Spec.Runtime.Language() == resource.Go && !s.Source.IsEmpty() && !b.Backend.RunsPlugins(env)
 	switch err := pkg.Validate(); {
 	case err != nil:
 		return failure("Invalid", "%v", err)
@@ -156,7 +158,7 @@ func (b *Builder) reconcile(ctx context.Context, key resource.Key) error {
 		task.Environment = resource.BuiltInEnvironment(pkg.EnvironmentKey())
 	}
 	current := resource.Ready(pkg)
-	if known := assess(pkg, task.Environment); known.status != "" {
+	if known := b.assess(pkg, task.Environment); known.status != "" {
 		b.cancel(key)
 		built := known.Reason == reasonNoEnvironment && pkg.Status.BuildStatus == resource.BuildSucceeded
 		if current != nil && (built || current.Reason == known.Reason && current.Message == known.Message) {

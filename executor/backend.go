@@ -12,10 +12,17 @@ import (
 type Backend interface {
 	// Check reports why instances of the environment cannot run here, and what would help.
 	Check(ctx context.Context, env *resource.Environment) error
-	// Start blocks until a new, unspecialized instance is ready.
-	Start(ctx context.Context, env *resource.Environment, purpose Purpose) (Instance, error)
-	// Adopt lists the specialized instances that an earlier holder of the lease left running.
-	Adopt(ctx context.Context) ([]Adopted, error)
+	// Placement says where a revision's instances come from. It does not block.
+	Placement(rev *Revision) Placement
+	// Start blocks until a new, unspecialized instance is ready: for a revision, which has its Values, or with nil for the pool.
+	Start(ctx context.Context, env *resource.Environment, rev *Revision) (Instance, error)
+	// SizePool says how many warm instances are wanted, for a back end that makes them before Start asks. It does not block.
+	SizePool(env *resource.Environment, size int)
+	// Spare counts the instances that the back end has added to a Managed revision, and that Start has yet to give. It does not block.
+	Spare(rev *Revision) int
+	// Adopt begins a term, and lists the specialized instances that an earlier holder of
+	// the lease left running. grown is to be called when a function's Spare has risen.
+	Adopt(ctx context.Context, serving []*Revision, grown func(function resource.Key)) ([]Adopted, error)
 	// Forget says that no new instance will load the revision, so its files can go.
 	Forget(rev *Revision)
 	// Release ends this server's term. It stops the instances that the next
@@ -23,26 +30,35 @@ type Backend interface {
 	Release()
 }
 
-// Purpose says why an instance is started.
-type Purpose int
+// A Placement is where a revision's instances come from.
+type Placement int
 
 const (
-	// ForPool means that there is time to prepare for any function.
-	ForPool Purpose = iota
-	// ForNow means that a function is waiting for it.
-	ForNow
+	// Pooled instances are warm ones, while there are any.
+	Pooled Placement = iota
+	// Alone instances are started for the revision, since they need something of it from the start.
+	Alone
+	// Managed instances are too, and their number is the back end's to decide for as long as one is in use.
+	Managed
 )
+
+// A Server is a runtime that can be spoken to.
+type Server interface {
+	// Addr is where it serves HTTP, in the terms of net.Dial.
+	Addr() (network, address string)
+}
 
 // An Instance is one running copy of a language runtime.
 type Instance interface {
+	Server
 	Name() string
-	// Addr is where the instance serves HTTP, in the terms of net.Dial.
-	Addr() (network, address string)
 	// Specialize puts the revision's code in place and loads it. It is called at most once.
 	Specialize(ctx context.Context, rev *Revision) (Traits, error)
 	// Stop asks the instance to exit, and kills it after grace. It does not
 	// block, and may be called again with a shorter grace.
 	Stop(grace time.Duration)
+	// Leaving is closed when somebody else has asked the instance to end, which waits for its calls. It may be nil.
+	Leaving() <-chan struct{}
 	// Done is closed when the instance is gone, with all that it started.
 	Done() <-chan struct{}
 }

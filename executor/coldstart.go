@@ -12,18 +12,20 @@ var ErrUnreachable = errors.New("the instance cannot be reached")
 
 // specialize turns a claim into an instance that has loaded rev. It runs without the lock.
 func (e *Executor) specialize(ctx context.Context, f *function, rev *Revision, c claim) (*instance, Traits, error) {
-	timeout := rev.limits().specialize
+	timeout := e.limitsOf(rev).specialize
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the function did not load within its specialization timeout of %v", timeout))
 	defer cancel()
 	for {
-		in, took, err := e.redeem(ctx, f, rev, c)
+		provided := *rev
+		var missing error
+		provided.Values, missing = valuesOf(e.Cache, rev)
+		in, took, err := e.redeem(ctx, f, &provided, c, missing)
 		if err != nil {
 			return nil, Traits{}, err
 		}
 		began := time.Now()
 		var traits Traits
-		provided := *rev
-		if provided.Values, err = valuesOf(e.Cache, rev); err == nil {
+		if err = missing; err == nil {
 			traits, err = in.Specialize(ctx, &provided)
 		}
 
@@ -37,7 +39,7 @@ func (e *Executor) specialize(ctx context.Context, f *function, rev *Revision, c
 			return in, traits, nil
 		}
 		in.stop(0)
-		retry := c.warm != nil && errors.Is(err, ErrUnreachable) && ctx.Err() == nil // it died in the pool
+		retry := (in.leaving || c.warm != nil && errors.Is(err, ErrUnreachable)) && ctx.Err() == nil // it was evicted, or died in the pool
 		if retry {
 			c = e.claim(f, rev)
 		}
@@ -50,8 +52,8 @@ func (e *Executor) specialize(ctx context.Context, f *function, rev *Revision, c
 	}
 }
 
-// redeem returns a claim's instance, and how long that took to start.
-func (e *Executor) redeem(ctx context.Context, f *function, rev *Revision, c claim) (*instance, time.Duration, error) {
+// redeem returns a claim's instance, and how long that took to start. If err is set, it starts none.
+func (e *Executor) redeem(ctx context.Context, f *function, rev *Revision, c claim, err error) (*instance, time.Duration, error) {
 	if c.warm != nil {
 		e.mu.Lock()
 		defer e.mu.Unlock()
@@ -61,10 +63,9 @@ func (e *Executor) redeem(ctx context.Context, f *function, rev *Revision, c cla
 		return nil, 0, err
 	}
 	began := time.Now()
-	env, err := environmentFor(e.Cache, rev)
 	var started Instance
 	if err == nil {
-		started, err = e.Backend.Start(ctx, env, ForNow)
+		started, err = e.Backend.Start(ctx, rev.Environment, rev)
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()

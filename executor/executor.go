@@ -62,20 +62,26 @@ func (e *Executor) Run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("read the functions' revisions: %w", err)
 	}
-	running, err := e.Backend.Adopt(ctx)
+	e.mu.Lock()
+	e.ctx = ctx
+	serving := e.restore(stored)
+	e.mu.Unlock()
+	running, err := e.Backend.Adopt(ctx, serving, e.onGrown)
 	if err != nil {
+		e.Backend.Release()
 		return fmt.Errorf("list running instances: %w", err)
 	}
 
 	e.mu.Lock()
-	e.ctx = ctx
 	unsubscribe := e.Cache.Subscribe(e.onChange)
-	e.restore(stored)
 	for _, found := range running {
 		e.adopt(found)
 	}
 	for key := range e.functions {
 		e.reconcile(key)
+	}
+	for _, fn := range e.Cache.List(resource.KindFunction) { // which may have come meanwhile
+		e.reconcile(resource.KeyOf(fn))
 	}
 	e.mu.Unlock()
 	for _, env := range e.Cache.List(resource.KindEnvironment) {
@@ -101,8 +107,8 @@ func (e *Executor) Run(ctx context.Context) error {
 	return nil
 }
 
-// restore creates each function with its last good revision.
-func (e *Executor) restore(stored map[string][]byte) {
+// restore creates each function with its last good revision, and returns those.
+func (e *Executor) restore(stored map[string][]byte) (serving []*Revision) {
 	for _, fn := range storage.AllCached[*resource.Function](e.Cache) {
 		f := e.addFunction(fn)
 		if text, ok := stored[f.uid]; ok {
@@ -110,7 +116,7 @@ func (e *Executor) restore(stored map[string][]byte) {
 			if err := json.Unmarshal(text, rev); err != nil || rev.Function == nil || rev.Environment == nil {
 				e.Log.Warn("ignoring a damaged revision", "function", f.key, "error", err)
 			} else {
-				f.serving, f.limits = rev, rev.limits()
+				f.serving, f.limits, serving = rev, e.limitsOf(rev), append(serving, rev)
 			}
 			delete(stored, f.uid)
 		}
@@ -118,12 +124,21 @@ func (e *Executor) restore(stored map[string][]byte) {
 	for uid := range stored {
 		e.reports.Add(subject{deletedUID: uid})
 	}
+	return serving
+}
+
+func (e *Executor) onGrown(function resource.Key) {
+	e.locked(func() {
+		if f := e.functions[function]; f != nil && f.live() > 0 {
+			f.plan()
+		}
+	})()
 }
 
 func (e *Executor) adopt(found Adopted) {
 	e.room.used++
 	in := e.track(found.Instance)
-	if f := e.functions[found.Function]; f != nil && f.serving != nil && f.serving.ID == found.Revision {
+	if f := e.functions[found.Function]; f != nil && f.serving != nil && f.serving.ID == found.Revision && !f.limits.once {
 		f.enlist(in, f.serving, found.Traits)
 	} else {
 		in.stop(0)

@@ -40,10 +40,11 @@ type pod struct {
 	exit   func()
 }
 
-func (p *pod) Name() string           { return p.name }
-func (p *pod) Addr() (string, string) { return "", "" }
-func (p *pod) Stop(time.Duration)     { p.exit() }
-func (p *pod) Done() <-chan struct{}  { return p.done }
+func (p *pod) Name() string             { return p.name }
+func (p *pod) Addr() (string, string)   { return "", "" }
+func (p *pod) Stop(time.Duration)       { p.exit() }
+func (p *pod) Leaving() <-chan struct{} { return nil }
+func (p *pod) Done() <-chan struct{}    { return p.done }
 
 func (p *pod) Specialize(ctx context.Context, rev *executor.Revision) (executor.Traits, error) {
 	p.world.mu.Lock()
@@ -53,7 +54,7 @@ func (p *pod) Specialize(ctx context.Context, rev *executor.Revision) (executor.
 	return executor.Traits{}, load(ctx)
 }
 
-func (w *world) Start(context.Context, *resource.Environment, executor.Purpose) (executor.Instance, error) {
+func (w *world) Start(context.Context, *resource.Environment, *executor.Revision) (executor.Instance, error) {
 	time.Sleep(100 * time.Millisecond)
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -63,7 +64,7 @@ func (w *world) Start(context.Context, *resource.Environment, executor.Purpose) 
 	return p, nil
 }
 
-func (w *world) Adopt(context.Context) (found []executor.Adopted, _ error) {
+func (w *world) Adopt(context.Context, []*executor.Revision, func(resource.Key)) (found []executor.Adopted, _ error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, p := range w.instances {
@@ -80,6 +81,9 @@ func (w *world) Adopt(context.Context) (found []executor.Adopted, _ error) {
 
 func (*world) Check(context.Context, *resource.Environment) error { return nil }
 func (*world) Forget(*executor.Revision)                          {}
+func (*world) SizePool(*resource.Environment, int)                {}
+func (*world) Spare(*executor.Revision) int                       { return 0 }
+func (*world) Placement(*executor.Revision) executor.Placement    { return executor.Pooled }
 func (*world) Release()                                           {}
 
 func (*world) Get(context.Context, resource.Kind, resource.Key) (resource.Object, error) {

@@ -116,6 +116,16 @@ func (f *function) retire(in *instance) {
 // reap stops the instances that have been idle for too long, newest first.
 func (f *function) reap(now time.Time) {
 	spare := f.live() - f.limits.keep
+	if f.limits.managed {
+		if f.limits.keep > 0 {
+			return
+		} else if slices.ContainsFunc(f.instances, func(in *instance) bool {
+			return in.state == serving && (in.running > 0 || now.Sub(in.lastUsed) < f.limits.idle)
+		}) {
+			f.alarm.by(now, now.Add(max(f.limits.idle/10, time.Second)))
+			return
+		}
+	}
 	for _, in := range slices.Backward(f.instances) {
 		if spare <= 0 {
 			return
@@ -145,6 +155,13 @@ func (f *function) scaleOut(now time.Time) {
 	}
 	add := f.load.toAdd(now, d)
 	add = max(add, min(f.limits.min-live, maxStarting)-f.starting)
+	if f.limits.managed {
+		if add = 0; f.starting == 0 && live > 0 {
+			add = f.Backend.Spare(f.serving)
+		} else if f.starting == 0 {
+			add = min(waiting+f.limits.min, 1)
+		}
+	}
 	if add = min(add, f.limits.max-live-f.starting); add <= 0 {
 		return
 	}

@@ -35,6 +35,7 @@ type instance struct {
 	running  int
 	calls    int
 	unfit    bool // it crashed or hangs, or its room is needed
+	leaving  bool
 	since    time.Time
 	lastUsed time.Time
 	conns    []*Conn
@@ -45,10 +46,16 @@ func (e *Executor) track(started Instance) *instance {
 	in := &instance{Instance: started, state: loading, since: time.Now()}
 	e.instances[in] = struct{}{}
 	e.spawn(func() {
-		select {
-		case <-in.Done():
-			e.locked(func() { e.onExit(in) })()
-		case <-e.ctx.Done():
+		for leaving := in.Leaving(); ; leaving = nil {
+			select {
+			case <-leaving:
+				e.locked(in.onLeaving)()
+				continue
+			case <-in.Done():
+				e.locked(func() { e.onExit(in) })()
+			case <-e.ctx.Done():
+			}
+			return
 		}
 	})
 	return in
@@ -58,6 +65,20 @@ func (in *instance) stop(grace time.Duration) {
 	in.state = max(in.state, stopping)
 	in.closeConns()
 	in.Stop(grace)
+}
+
+func (in *instance) onLeaving() {
+	switch in.leaving = true; in.state {
+	case warm:
+		in.pool.remove(in)
+		in.stop(0)
+		in.pool.plan()
+	case loading:
+		in.stop(0)
+	case serving:
+		in.function.retire(in)
+		in.function.plan()
+	}
 }
 
 func (e *Executor) onExit(in *instance) {

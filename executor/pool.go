@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -9,14 +10,17 @@ import (
 )
 
 const (
-	// A pool without a set size has one instance, and one more for each cold
-	// start in the last demandWindow, up to maxAdaptive.
+	// A pool without a set size has an instance for each cold start
+	// in the last demandWindow, but at least one and at most maxAdaptive.
 	demandWindow = time.Minute
 	maxAdaptive  = 8
 	// refillDelay keeps a refill from competing with the cold start that caused it.
 	refillDelay  = 25 * time.Millisecond
 	startTimeout = 2 * time.Minute
 )
+
+// ErrNotWanted is what Start gives if the pool has shrunk while it waited.
+var ErrNotWanted = errors.New("the pool needs no more instances")
 
 // pool is the warm instances of one environment.
 type pool struct {
@@ -30,6 +34,7 @@ type pool struct {
 	starts    backoff
 	startTook time.Duration
 	taken     []time.Time // the latest cold starts
+	lastTaken time.Time
 	alarm     alarm
 }
 
@@ -66,10 +71,13 @@ func (p *pool) size(now time.Time) int {
 	case len(p.taken) > 0:
 		p.alarm.by(now, p.taken[0].Add(demandWindow))
 	}
-	return 1 + len(p.taken)
+	return max(1, len(p.taken))
 }
 
 func (p *pool) plan() {
+	if p.stopped() {
+		return
+	}
 	now := time.Now()
 	size := p.size(now)
 	for len(p.warm) > size {
@@ -77,9 +85,12 @@ func (p *pool) plan() {
 		p.remove(in)
 		in.stop(0)
 	}
+	if p.pools[resource.KeyOf(p.env)] == p { // else its successor has the say
+		p.Backend.SizePool(p.env, min(size, len(p.warm)+p.starting+p.MaxInstances-p.room.used))
+	}
 	at := p.starts.next(100*time.Millisecond, time.Minute)
-	if n := len(p.taken); n > 0 && at.IsZero() && len(p.warm) > 0 {
-		at = p.taken[n-1].Add(refillDelay)
+	if at.IsZero() && len(p.warm) > 0 {
+		at = p.lastTaken.Add(refillDelay)
 	}
 	if now.Before(at) {
 		p.alarm.by(now, at)
@@ -97,10 +108,13 @@ func (p *pool) fill(env *resource.Environment) {
 	ctx, cancel := context.WithTimeout(p.ctx, startTimeout)
 	defer cancel()
 	began := time.Now()
-	started, err := p.Backend.Start(ctx, env, ForPool)
+	started, err := p.Backend.Start(ctx, env, nil)
 	p.locked(func() {
 		p.starting--
-		if err != nil {
+		if errors.Is(err, ErrNotWanted) {
+			p.freeRoom()
+			return
+		} else if err != nil {
 			p.Log.Warn("could not start a warm instance", "environment", resource.KeyOf(env), "error", err)
 			p.starts.fail()
 			p.freeRoom()
@@ -120,15 +134,17 @@ func (p *pool) remove(in *instance) {
 	p.warm = slices.DeleteFunc(p.warm, func(other *instance) bool { return other == in })
 }
 
-// takeWarm notes a cold start, and returns a warm instance for it if there is one.
-func (e *Executor) takeWarm(rev *Revision) (in *instance) {
+// takeWarm returns a warm instance if there is one. demand says that it is for calls, and not for a trial.
+func (e *Executor) takeWarm(rev *Revision, demand bool) (in *instance) {
 	env := rev.Environment
 	p := e.pools[resource.KeyOf(env)]
-	if p == nil || rev.startsAlone() || p.env != env && p.runtimeID != runtimeID(env) {
+	if p == nil || e.Backend.Placement(rev) != Pooled || !SameRuntime(p.env, env) {
 		return nil
 	}
 	now := time.Now()
-	p.taken = append(p.taken[max(0, len(p.taken)+2-maxAdaptive):], now)
+	if p.lastTaken = now; demand {
+		p.taken = append(p.taken[max(0, len(p.taken)+1-maxAdaptive):], now)
+	}
 	p.alarm.by(now, now.Add(refillDelay))
 	if len(p.warm) > 0 {
 		in, p.warm = p.warm[0], p.warm[1:]

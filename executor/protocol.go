@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"path/filepath"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -41,7 +42,7 @@ type Settings struct {
 
 // SettingsOf returns the settings that follow from a revision alone.
 func SettingsOf(rev *Revision) *Settings {
-	s := &Settings{Env: map[string]string{}, Concurrent: rev.limits().slots > 1, Streaming: rev.Function.Spec.Streaming != nil}
+	s := &Settings{Env: map[string]string{}, Concurrent: rev.Function.Spec.RequestsPerPod > 1 && !rev.Function.Spec.OnceOnly, Streaming: rev.Function.Spec.Streaming != nil}
 	maps.Copy(s.Env, rev.Values.Env)
 	return s
 }
@@ -51,9 +52,14 @@ type LoadError string
 
 func (e LoadError) Error() string { return string(e) }
 
+// Within leaves the folder of the code at path out of a refusal, since authors know their files by the names that they gave them.
+func (e LoadError) Within(path string) LoadError {
+	return LoadError(strings.NewReplacer(path+"/", "", filepath.Dir(path)+"/", "").Replace(string(e)))
+}
+
 // Specialize tells a runtime to load the code at path, by the protocol of the
 // revision's environment. settings is nil for a runtime that is not Kaon's.
-func Specialize(ctx context.Context, in Instance, rev *Revision, path string, settings *Settings) (Traits, error) {
+func Specialize(ctx context.Context, in Server, rev *Revision, path string, settings *Settings) (Traits, error) {
 	var message any = SpecializeRequest{
 		FilePath: path, FunctionName: rev.Function.Spec.Package.FunctionName, EnvVersion: rev.Environment.Spec.Version,
 		FunctionMetadata: rev.Function.ObjectMeta, Settings: settings,
@@ -82,12 +88,12 @@ func Specialize(ctx context.Context, in Instance, rev *Revision, path string, se
 }
 
 // Ping blocks until an unspecialized runtime answers, with any status.
-func Ping(ctx context.Context, in Instance) error {
+func Ping(ctx context.Context, in Server) error {
 	_, _, err := request(ctx, in, http.MethodGet, "/healthz", "text/plain", nil)
 	return err
 }
 
-func request(ctx context.Context, in Instance, method, target, contentType string, body []byte) (*http.Response, string, error) {
+func request(ctx context.Context, in Server, method, target, contentType string, body []byte) (*http.Response, string, error) {
 	r, err := http.NewRequestWithContext(ctx, method, "http://localhost"+target, bytes.NewReader(body))
 	if err != nil {
 		return nil, "", err

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/resource"
@@ -24,7 +25,7 @@ type Revision struct {
 	Archive     resource.Archive      `json:"archive"`
 	// Filename is what the author called a single file, if that is known.
 	Filename string `json:"filename,omitempty"`
-	// Values is set only for Instance.Specialize.
+	// Values is set only for Backend.Start and Instance.Specialize.
 	Values Values `json:"-"`
 }
 
@@ -47,10 +48,10 @@ func ArchivesOf(ctx context.Context, revisions Revisions) (sums []string, _ erro
 	return sums, err
 }
 
-// startsAlone reports whether a revision cannot use the warm pool: a runtime that is not Kaon's takes variables only as it starts.
-func (r *Revision) startsAlone() bool {
-	spec, runtime := &r.Function.Spec, &r.Environment.Spec.Runtime
-	return runtime.Language() == "" && (len(spec.Env)+len(spec.EnvFrom) > 0 || slices.ContainsFunc(runtime.Variables(), func(v corev1.EnvVar) bool { return v.ValueFrom != nil }))
+// HasVariables reports whether a revision has variables that a warm instance would lack, unless its runtime is Kaon's.
+func (r *Revision) HasVariables() bool {
+	spec := &r.Function.Spec
+	return len(spec.Env)+len(spec.EnvFrom) > 0 || slices.ContainsFunc(r.Environment.Spec.Runtime.Variables(), func(v corev1.EnvVar) bool { return v.ValueFrom != nil })
 }
 
 // newRevision returns the revision of these resources, or why there is none.
@@ -62,8 +63,12 @@ func newRevision(fn *resource.Function, pkg *resource.Package, env *resource.Env
 	switch err := fn.Validate(); {
 	case err != nil:
 		return refuse("Invalid", "%v", err)
-	case fn.Spec.InvokeStrategy.ExecutionStrategy.ExecutorType == resource.ExecutorContainer:
-		return refuse("Unsupported", "a container function cannot run as a process; use the poolmgr or newdeploy executor")
+	case fn.IsContainer():
+		none := &resource.Environment{ObjectMeta: metav1.ObjectMeta{Namespace: fn.Namespace}}
+		if seconds := fn.Spec.PodSpec.TerminationGracePeriodSeconds; seconds != nil {
+			none.Spec.TerminationGracePeriod = int(*seconds)
+		}
+		return freeze(fn, none, resource.Archive{}, "", values)
 	case env == nil:
 		return refuse("EnvironmentMissing", "there is no environment %q; create it with \"kaon env create\"", fn.Spec.Environment.Name)
 	case env.Validate() != nil:
@@ -79,11 +84,14 @@ func newRevision(fn *resource.Function, pkg *resource.Package, env *resource.Env
 	if why != "" {
 		return refuse(reasonPackage, "package %q cannot run: %s", pkg.Name, why)
 	}
+	return freeze(fn, env, archive, pkg.Annotations[resource.AnnotationFilename], values)
+}
 
+func freeze(fn *resource.Function, env *resource.Environment, archive resource.Archive, filename, values string) (*Revision, storage.Verdict) {
 	frozenFn, frozenEnv := *fn, *env
 	frozenFn.Status, frozenEnv.Status = resource.FunctionStatus{}, resource.Status{}
 	frozenFn.Spec.Package.PackageRef.ResourceVersion = ""
-	rev := &Revision{Function: &frozenFn, Environment: &frozenEnv, Archive: archive, Filename: pkg.Annotations[resource.AnnotationFilename]}
+	rev := &Revision{Function: &frozenFn, Environment: &frozenEnv, Archive: archive, Filename: filename}
 	rev.ID = digest(fn.UID, frozenFn.Spec, rev.Archive, runtimeID(env), env.Spec.Version, env.Spec.KeepArchive, env.Spec.TerminationGracePeriod, values)
 	return rev, storage.Verdict{OK: true, Reason: "Loaded"}
 }
@@ -110,6 +118,8 @@ type limits struct {
 	// elastic instances take more than slots calls once no more can be added.
 	elastic bool
 	once    bool
+	// managed instances are as many as the back end makes, or else none.
+	managed bool
 
 	idle, specialize, grace time.Duration
 }
@@ -117,7 +127,7 @@ type limits struct {
 // elasticSlots stands in for Fission's unlimited, so that overload still queues on the bus.
 const elasticSlots = 256
 
-func (r *Revision) limits() limits {
+func (e *Executor) limitsOf(r *Revision) limits {
 	spec := &r.Function.Spec
 	strategy := &spec.InvokeStrategy.ExecutionStrategy
 	l := limits{
@@ -126,11 +136,13 @@ func (r *Revision) limits() limits {
 		specialize: time.Duration(strategy.SpecializationTimeout) * time.Second,
 		grace:      gracePeriod(r.Environment),
 	}
-	if strategy.ExecutorType == resource.ExecutorNewDeploy {
+	if r.Function.HasDeployment() {
 		l.min, l.max, l.elastic = strategy.MinScale, strategy.MaxScale, true
 		l.keep = max(l.keep, l.min)
 	}
-	if l.once {
+	if l.managed = e.Backend.Placement(r) == Managed; l.managed {
+		l.once = false
+	} else if l.once {
 		l.slots, l.elastic = 1, false
 	}
 	return l
@@ -144,3 +156,6 @@ func gracePeriod(env *resource.Environment) time.Duration {
 	}
 	return 5 * time.Second
 }
+
+// SameRuntime reports whether two environments' unspecialized instances are interchangeable.
+func SameRuntime(a, b *resource.Environment) bool { return a == b || runtimeID(a) == runtimeID(b) }

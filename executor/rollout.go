@@ -140,7 +140,7 @@ func (f *function) try(ctx context.Context, rev *Revision) (*instance, Traits, e
 	defer leave()
 	defer time.AfterFunc(time.Second, leave).Stop()
 
-	if err := f.Backend.Check(ctx, rev.Environment); err != nil {
+	if err := f.Backend.Check(ctx, rev.Environment); err != nil && !rev.Function.IsContainer() {
 		return nil, Traits{}, err
 	} else if _, err := valuesOf(f.Cache, rev); err != nil { // before an instance is spent on it
 		return nil, Traits{}, err
@@ -182,7 +182,7 @@ func (f *function) conclude(rev *Revision, in *instance, traits Traits, err erro
 	}
 
 	previous, inUse := f.serving, len(f.waiters)+f.live()+f.starting > 0
-	f.serving, f.limits = rev, rev.limits()
+	f.serving, f.limits = rev, f.limitsOf(rev)
 	f.starts.reset()
 	f.forget(previous)
 	for _, old := range f.instances {

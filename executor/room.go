@@ -38,7 +38,7 @@ func (e *Executor) roomToGrow(f *function) bool {
 
 func (e *Executor) claim(f *function, rev *Revision) claim {
 	crowded := e.crowded()
-	c := claim{warm: e.takeWarm(rev)}
+	c := claim{warm: e.takeWarm(rev, rev.is(f.serving))}
 	if c.warm == nil {
 		c.room = make(chan struct{})
 		e.room.queue = append(e.room.queue, c.room)

@@ -193,7 +193,7 @@ func (f *function) freeSlot() *Slot {
 	}
 	slots := f.limits.slots
 	elastic := f.limits.elastic && !best.traits.Serial
-	if elastic && live >= f.limits.max {
+	if elastic && (f.limits.managed || live >= f.limits.max) {
 		slots = max(slots, elasticSlots)
 	}
 	if best.running >= slots {

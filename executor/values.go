@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -125,17 +127,22 @@ func VariablesOf(cache *storage.Cache, namespace string, variables []corev1.EnvV
 	return l.Env, l.err
 }
 
-// environmentFor returns the environment to start a revision's instance from, with the function's variables if it must start with them.
-func environmentFor(cache *storage.Cache, rev *Revision) (*resource.Environment, error) {
-	if !rev.startsAlone() {
-		return rev.Environment, nil
+// Write puts the files in the folders secrets and configs of dir, which must exist. mode is that of the folders that it makes.
+func (v Values) Write(dir string, mode os.FileMode) error {
+	for folder, files := range map[string]map[string][]byte{"secrets": v.Secrets, "configs": v.Configs} {
+		if len(files) == 0 {
+			continue
+		}
+		root, err := os.OpenRoot(filepath.Join(dir, folder))
+		if err != nil {
+			return err
+		}
+		defer root.Close()
+		for name, content := range files {
+			if err := cmp.Or(root.MkdirAll(filepath.Dir(name), mode), root.WriteFile(name, content, mode&0o666)); err != nil {
+				return fmt.Errorf("write the function's %s: %w", folder, err)
+			}
+		}
 	}
-	values, err := valuesOf(cache, rev)
-	env := resource.Clone(rev.Environment)
-	container := cmp.Or(env.Spec.Runtime.Container, new(corev1.Container))
-	for name, value := range values.Env {
-		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: value})
-	}
-	env.Spec.Runtime.Container = container
-	return env, err
+	return nil
 }

@@ -21,11 +21,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kaon-faas/kaon/builder"
-	"github.com/kaon-faas/kaon/builder/pack"
 	"github.com/kaon-faas/kaon/executor/fetch"
+	"github.com/kaon-faas/kaon/executor/pack"
 	"github.com/kaon-faas/kaon/executor/runtimes"
 	"github.com/kaon-faas/kaon/executor/runtimes/binary"
-	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
@@ -37,7 +36,7 @@ type Backend struct {
 	Home     string
 	Go       string
 	Runtimes *runtimes.Set
-	Archives storage.Archives
+	Archives fetch.Source
 	Limits   fetch.Limits
 }
 
@@ -51,6 +50,9 @@ type build struct {
 	variables            []string
 	log                  *pathless
 }
+
+// RunsPlugins implements builder.Backend.
+func (*Backend) RunsPlugins(*resource.Environment) bool { return false }
 
 // Build implements builder.Backend.
 func (l *Backend) Build(ctx context.Context, task builder.Task, log io.Writer, store func(io.Reader) error) (err error) {
@@ -181,19 +183,8 @@ func (b *build) run(ctx context.Context, shown string, words ...string) error {
 
 // deliver zips the result. One file stays as it is for keeparchive, and for Kaon's runtimes, which then need no entry point.
 func (b *build) deliver(store func(io.Reader) error) error {
-	matches := []string{b.deploy}
-	if isDir(b.deploy) {
-		var err error
-		if matches, err = pack.Glob(b.deploy, []string{"*"}); err != nil {
-			return errors.New("the build left $DEPLOY_PKG empty")
-		}
-	}
 	env := &b.Environment.Spec
-	open := pack.Zip
-	if !isDir(b.deploy) && (env.KeepArchive || env.Runtime.Language() != "") {
-		open = func(matches []string) (pack.Content, error) { return pack.Open(matches, false) }
-	}
-	content, err := open(matches)
+	content, err := pack.Result(b.deploy, env.KeepArchive || env.Runtime.Language() != "")
 	if err != nil {
 		return errors.New(b.log.replacer.Replace(err.Error()))
 	}

@@ -34,10 +34,15 @@ type Code struct {
 	KeepPacked bool
 }
 
+// A Source has stored archives. Open fails with storage.ErrNotFound for any other.
+type Source interface {
+	Open(ctx context.Context, sum string) (io.ReadCloser, error)
+}
+
 // Cache holds code on disk, once for all who use the same content, for as long as any of them does.
 type Cache struct {
 	dir      string
-	archives storage.Archives
+	archives Source
 	limits   Limits
 
 	mu      sync.Mutex
@@ -54,7 +59,7 @@ type entry struct {
 }
 
 // NewCache returns a cache in dir, which must exist.
-func NewCache(dir string, archives storage.Archives, limits Limits) *Cache {
+func NewCache(dir string, archives Source, limits Limits) *Cache {
 	return &Cache{dir: dir, archives: archives, limits: limits, entries: map[string]*entry{}, owned: map[string]*entry{}}
 }
 

@@ -133,7 +133,7 @@ func extract(root *os.Root, name string, file *zip.File) error {
 		}
 		return root.Symlink(string(target), name)
 	}
-	out, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, file.Mode().Perm()&0o755|0o600)
+	out, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, file.Mode().Perm()&0o755|0o644)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -44,6 +45,7 @@ type Backend struct {
 	code     *fetch.Cache
 	guardian *guardian
 	sockets  string
+	starting chan struct{}
 
 	mu        sync.Mutex
 	instances map[*instance]struct{}
@@ -55,7 +57,7 @@ const maxSocketDir = 80
 
 // Open prepares the folders, and starts the guardian.
 func Open(cfg Config) (_ *Backend, err error) {
-	b := &Backend{cfg: cfg, instances: map[*instance]struct{}{}, ports: map[int]bool{}, sockets: filepath.Join(cfg.Dir, "sockets")}
+	b := &Backend{cfg: cfg, starting: make(chan struct{}, runtime.GOMAXPROCS(0)+1), instances: map[*instance]struct{}{}, ports: map[int]bool{}, sockets: filepath.Join(cfg.Dir, "sockets")}
 	err = fetch.RemoveAll(cfg.Dir)
 	for _, dir := range []string{"code", "instances", "sockets"} {
 		err = errors.Join(err, os.MkdirAll(filepath.Join(cfg.Dir, dir), 0o700))
@@ -103,7 +105,23 @@ func (b *Backend) Check(ctx context.Context, env *resource.Environment) error {
 }
 
 // Adopt implements executor.Backend. No process outlives its term.
-func (*Backend) Adopt(context.Context) ([]executor.Adopted, error) { return nil, nil }
+func (*Backend) Adopt(context.Context, []*executor.Revision, func(resource.Key)) ([]executor.Adopted, error) {
+	return nil, nil
+}
+
+// Placement implements executor.Backend. A runtime that is not Kaon's takes variables only as it starts.
+func (*Backend) Placement(rev *executor.Revision) executor.Placement {
+	if rev.Function.IsContainer() || rev.Environment.Spec.Runtime.Language() == "" && rev.HasVariables() {
+		return executor.Alone
+	}
+	return executor.Pooled
+}
+
+// SizePool implements executor.Backend. A process is started when it is asked for.
+func (*Backend) SizePool(*resource.Environment, int) {}
+
+// Spare implements executor.Backend.
+func (*Backend) Spare(*executor.Revision) int { return 0 }
 
 // Forget implements executor.Backend.
 func (b *Backend) Forget(rev *executor.Revision) { b.releaseCode(rev.ID) }

@@ -41,7 +41,10 @@ type instance struct {
 }
 
 // Start implements executor.Backend.
-func (b *Backend) Start(ctx context.Context, env *resource.Environment, purpose executor.Purpose) (_ executor.Instance, err error) {
+func (b *Backend) Start(ctx context.Context, env *resource.Environment, rev *executor.Revision) (_ executor.Instance, err error) {
+	if rev != nil && rev.Function.IsContainer() {
+		return nil, errors.New("a container function needs Kubernetes; on one machine, use the poolmgr or newdeploy executor")
+	}
 	id := strings.ToLower(rand.Text()[:8])
 	in := &instance{backend: b, name: env.Name + "-" + id, socket: filepath.Join(b.sockets, id), done: make(chan struct{})}
 	if runtimes.NeedsPort(&env.Spec.Runtime) {
@@ -58,7 +61,7 @@ func (b *Backend) Start(ctx context.Context, env *resource.Environment, purpose 
 	in.dir = filepath.Join(b.cfg.Dir, "instances", in.name)
 	in.source.Store(&logging.Source{Instance: in.name})
 
-	if purpose == executor.ForPool && env.Spec.Runtime.Language() == resource.Python {
+	if rev == nil && env.Spec.Runtime.Language() == resource.Python {
 		cmd.Env = append(cmd.Env, b.runtimes.PreloadFlask())
 	}
 	cmd.Dir = in.dir
@@ -69,6 +72,11 @@ func (b *Backend) Start(ctx context.Context, env *resource.Environment, purpose 
 			cmd.Env = append(cmd.Env, v.Name+"="+v.Value)
 		}
 	}
+	if rev != nil && b.Placement(rev) == executor.Alone {
+		for name, value := range rev.Values.Env {
+			cmd.Env = append(cmd.Env, name+"="+value)
+		}
+	}
 	listening := "KAON_LISTEN_FD=3"
 	if in.port != 0 {
 		listening = "RUNTIME_PORT=" + strconv.Itoa(in.port)
@@ -76,6 +84,16 @@ func (b *Backend) Start(ctx context.Context, env *resource.Environment, purpose 
 	cmd.Env = append(cmd.Env, listening, b.guardian.mark+in.name, "USERFUNCVOL="+in.dir,
 		"KAON_SECRETS_DIR="+filepath.Join(in.dir, "secrets"), "KAON_CONFIGS_DIR="+filepath.Join(in.dir, "configs"))
 
+	// An interpreter that starts takes a whole processor, and dozens at once would starve the server. One that is slow is waiting instead.
+	select {
+	case b.starting <- struct{}{}:
+	case <-ctx.Done():
+		b.freePort(in.port)
+		return nil, context.Cause(ctx)
+	}
+	leave := sync.OnceFunc(func() { <-b.starting })
+	defer leave()
+	defer time.AfterFunc(2*time.Second, leave).Stop()
 	if err := in.launch(); err != nil {
 		in.removeFiles()
 		return nil, fmt.Errorf("start an instance of environment %q: %w", env.Name, err)
@@ -173,6 +191,7 @@ func (in *instance) removeFiles() {
 }
 
 func (in *instance) Name() string          { return in.name }
+func (*instance) Leaving() <-chan struct{} { return nil }
 func (in *instance) Done() <-chan struct{} { return in.done }
 
 func (in *instance) Stop(grace time.Duration) {
@@ -215,7 +234,7 @@ func (in *instance) Specialize(ctx context.Context, rev *executor.Revision) (exe
 		err = os.Symlink(path, filepath.Join(in.dir, "user"))
 	}
 	if err == nil {
-		err = cmp.Or(in.writeFiles("secrets", rev.Values.Secrets), in.writeFiles("configs", rev.Values.Configs))
+		err = rev.Values.Write(in.dir, 0o700)
 	}
 	if err != nil {
 		return executor.Traits{}, err
@@ -237,8 +256,7 @@ func (in *instance) Specialize(ctx context.Context, rev *executor.Revision) (exe
 	case err == nil && missing != nil:
 		b.cfg.Log.Warn("a function may need a library that is missing", "function", resource.KeyOf(rev.Function), "error", missing)
 	case errors.As(err, &refusal):
-		// Authors know their files by the names that they gave them.
-		text := strings.NewReplacer(path+"/", "", filepath.Dir(path)+"/", "").Replace(string(refusal))
+		text := string(refusal.Within(path))
 		if missing != nil && strings.Contains(text, "ModuleNotFoundError") {
 			text += "; " + missing.Error()
 		}
@@ -247,23 +265,6 @@ func (in *instance) Specialize(ctx context.Context, rev *executor.Revision) (exe
 		err = in.explain(ctx, "the instance exited while loading the function", err)
 	}
 	return traits, err
-}
-
-func (in *instance) writeFiles(folder string, files map[string][]byte) error {
-	if len(files) == 0 {
-		return nil
-	}
-	root, err := os.OpenRoot(filepath.Join(in.dir, folder))
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	for name, content := range files {
-		if err := cmp.Or(root.MkdirAll(filepath.Dir(name), 0o700), root.WriteFile(name, content, 0o600)); err != nil {
-			return fmt.Errorf("write the function's %s: %w", folder, err)
-		}
-	}
-	return nil
 }
 
 // explain replaces the error of a broken connection with why the process ended, if it has.

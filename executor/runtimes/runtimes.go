@@ -5,6 +5,7 @@ package runtimes
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"embed"
 	"encoding/json"
@@ -31,6 +32,8 @@ type Config struct {
 	Python, Node, PHP string
 	// Binary and Go are the commands that run binary.Serve and golang.Serve.
 	Binary, Go []string
+	// Host is where PHP listens, if not on loopback.
+	Host string
 	// LibraryDir is where Python libraries are installed on first use.
 	LibraryDir string
 	Log        *slog.Logger
@@ -102,7 +105,7 @@ func (s *Set) Command(ctx context.Context, runtime *resource.Runtime, port int) 
 		}
 		// Kaon limits time and size itself, and errors are for the log, not for callers.
 		settings := strings.Fields("-q -d display_errors=0 -d html_errors=0 -d log_errors=1 -d error_log=/dev/stderr -d expose_php=0 -d max_execution_time=0 -d post_max_size=0 -d upload_max_filesize=0 -d variables_order=EGPCS -S")
-		cmd = exec.Command(s.php.Path, append(settings, "127.0.0.1:"+strconv.Itoa(port), filepath.Join(s.dir, "php", "router.php"))...)
+		cmd = exec.Command(s.php.Path, append(settings, cmp.Or(s.cfg.Host, "127.0.0.1")+":"+strconv.Itoa(port), filepath.Join(s.dir, "php", "router.php"))...)
 	case resource.Binary:
 		cmd = own(s.cfg.Binary)
 	case resource.Go:

@@ -85,6 +85,21 @@ func Open(matches []string, zipSingle bool) (Content, error) {
 	return Zip(matches)
 }
 
+// Result returns what a build has made: a zip of a folder's content, or of one file unless keep is set.
+func Result(path string, keep bool) (Content, error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		if keep {
+			return Open([]string{path}, false)
+		}
+		return Zip([]string{path})
+	}
+	matches, err := Glob(path, []string{"*"})
+	if err != nil {
+		return Content{}, errors.New("the build left $DEPLOY_PKG empty")
+	}
+	return Zip(matches)
+}
+
 // Zip is Open for matches that are zipped whatever they are.
 func Zip(matches []string) (Content, error) {
 	file, err := os.CreateTemp("", "kaon-*.zip")

@@ -1,0 +1,150 @@
+// Package remote runs builds in builder pods, by Fission's builder protocol.
+//
+// Start with backend.go, which is the server's side. serve.go is Kaon's own builder, inside such a pod.
+package remote
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/kaon-faas/kaon/builder"
+	"github.com/kaon-faas/kaon/executor/fetch"
+	"github.com/kaon-faas/kaon/executor/fetcher"
+	"github.com/kaon-faas/kaon/executor/pods"
+	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+// request is Fission's, with what Kaon's own builder needs besides.
+type request struct {
+	Source  string `json:"srcPkgFilename"`
+	Command string `json:"command"`
+	Own     *order `json:"kaon,omitempty"`
+}
+
+type order struct {
+	Task   builder.Task
+	Limits fetch.Limits
+}
+
+// reply is Fission's. Kaon's own builder sends one for each part of the log, and says in the last how it ended.
+type reply struct {
+	Artifact string `json:"artifactFilename"`
+	Logs     string `json:"buildLogs"`
+	Error    string `json:"error,omitempty"`
+}
+
+// Backend implements builder.Backend.
+type Backend struct{ Pods *pods.Backend }
+
+// RunsPlugins implements builder.Backend.
+func (b Backend) RunsPlugins(env *resource.Environment) bool { return !b.Pods.RunsOwn(env) }
+
+// Build implements builder.Backend. It starts over if its pod is taken from under it.
+func (b Backend) Build(ctx context.Context, task builder.Task, log io.Writer, store func(io.Reader) error) error {
+	for {
+		pod, err := b.Pods.Builder(ctx, task.Environment)
+		if err != nil {
+			return fmt.Errorf("start the builder: %w", err)
+		}
+		err = b.build(ctx, pod, task, log, store)
+		if ctx.Err() != nil && !pod.Own {
+			pod.Discard()
+		}
+		if err == nil || ctx.Err() != nil || !pod.Gone() {
+			return err
+		}
+		fmt.Fprintln(log, "The builder's pod has gone; starting again.")
+	}
+}
+
+func (b Backend) build(ctx context.Context, pod *pods.Builder, task builder.Task, log io.Writer, store func(io.Reader) error) error {
+	ask := request{Source: task.Package.Name + "-" + strings.ToLower(rand.Text()[:8]), Command: cmp.Or(task.Command(), "/build")}
+	var artifact string
+	defer func() { clean(ctx, pod, ask.Source, artifact) }()
+	// Kaon's builder takes the source as it is, and gives the result packed, as it does on one machine.
+	source := fetch.Code{Archive: task.Package.Spec.Source, Filename: "source", KeepPacked: pod.Own}
+	if err := pod.Fetcher.PutPackage(ctx, ask.Source, fetcher.Parcel{Code: source, Limits: b.Pods.Limits}, b.Pods.Archives); err != nil {
+		return err
+	} else if pod.Own {
+		ask.Own = &order{task, b.Pods.Limits}
+	}
+	artifact, err := run(ctx, pod, ask, log)
+	if err != nil {
+		return err
+	}
+	keep := task.Environment.Spec.KeepArchive
+	result, err := pod.Fetcher.Package(ctx, artifact, pod.Own || keep || b.Pods.RunsOwn(task.Environment))
+	if err != nil {
+		return err
+	}
+	defer result.Close()
+	file, _, err := storage.Spool(io.LimitReader(result, b.Pods.Limits.Packed+1))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := b.Pods.Limits.Check(file, keep); err != nil {
+		return fmt.Errorf("the result cannot be used: %w", err)
+	}
+	return store(file)
+}
+
+func call(ctx context.Context, pod *pods.Builder, method, target string, body []byte) (*http.Response, error) {
+	r, err := http.NewRequestWithContext(ctx, method, "http://"+pod.Addr+target, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	r.Header.Set("Content-Type", "application/json")
+	return fetcher.Transport.RoundTrip(r)
+}
+
+func run(ctx context.Context, pod *pods.Builder, ask request, log io.Writer) (artifact string, _ error) {
+	body, _ := json.Marshal(ask) // resources always marshal
+	response, err := call(ctx, pod, http.MethodPost, "/", body)
+	if err != nil {
+		return "", fmt.Errorf("the builder did not answer, as when it runs out of memory: %w", err)
+	}
+	defer response.Body.Close()
+	var last reply
+	for replies := json.NewDecoder(response.Body); err == nil; {
+		var next reply
+		if err = replies.Decode(&next); err == nil {
+			last = next
+			_, _ = io.WriteString(log, strings.ReplaceAll(next.Logs, "/packages/"+ask.Source+"/", "")) // the log takes everything
+		}
+	}
+	switch {
+	case last.Error != "":
+		return "", errors.New(last.Error)
+	case response.StatusCode != http.StatusOK:
+		return last.Artifact, fmt.Errorf("the builder answered %s", response.Status)
+	case last.Artifact == "":
+		return "", fmt.Errorf("the builder broke off, as when it runs out of memory: %w", err)
+	}
+	return last.Artifact, nil
+}
+
+// clean asks the builder too, whose files the fetcher may have no right to remove.
+func clean(ctx context.Context, pod *pods.Builder, names ...string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	defer cancel()
+	for _, name := range names {
+		if name == "" {
+			continue
+		} else if response, err := call(ctx, pod, http.MethodDelete, "/clean?name="+url.QueryEscape(name), nil); err == nil {
+			_ = response.Body.Close() // whatever it says
+		}
+		pod.Fetcher.DeletePackage(ctx, name)
+	}
+}

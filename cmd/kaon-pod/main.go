@@ -1,0 +1,76 @@
+// Command kaon-pod is what runs inside function and builder pods. It is apart from kaon, whose libraries every pod would pay for.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/kaon-faas/kaon/builder/remote"
+	"github.com/kaon-faas/kaon/executor/fetcher"
+	"github.com/kaon-faas/kaon/executor/runtimes"
+	"github.com/kaon-faas/kaon/executor/runtimes/binary"
+	"github.com/kaon-faas/kaon/executor/runtimes/golang"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+func main() {
+	if err := run(strings.Join(os.Args[1:], " ")); err != nil {
+		fmt.Fprintln(os.Stderr, "kaon-pod:", err)
+		os.Exit(1)
+	}
+}
+
+func run(role string) error {
+	switch language := resource.Language(role); language {
+	case "fetcher":
+		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+		defer stop()
+		return fetcher.Serve(ctx)
+	case "builder":
+		set, err := unpack()
+		if err != nil {
+			return err
+		}
+		return remote.Serve(set)
+	case resource.Binary:
+		return binary.Serve()
+	case resource.Go:
+		return golang.Serve()
+	case resource.Python, resource.Node, resource.PHP:
+		return interpret(language)
+	}
+	return errors.New("usage: kaon-pod fetcher|builder|binary|go|node|php|python")
+}
+
+func unpack() (*runtimes.Set, error) {
+	dir, err := os.MkdirTemp("", "kaon-")
+	if err != nil {
+		return nil, err
+	}
+	return runtimes.Unpack(filepath.Join(dir, "runtimes"), runtimes.Config{Python: "python3", Node: "node", PHP: "php", Host: "0.0.0.0", LibraryDir: dir, Log: slog.Default()})
+}
+
+// interpret replaces this process with a language's runtime.
+func interpret(language resource.Language) error {
+	set, err := unpack()
+	port, portErr := strconv.Atoi(cmp.Or(os.Getenv(fetcher.VariablePort), "8888"))
+	if err := cmp.Or(err, portErr); err != nil {
+		return err
+	}
+	cmd, err := set.Command(context.Background(), &resource.Runtime{Image: resource.BuiltInImage(language)}, port)
+	if err != nil {
+		return err
+	} else if language == resource.Python {
+		cmd.Env = append(cmd.Env, set.PreloadFlask())
+	}
+	return syscall.Exec(cmd.Path, cmd.Args, append(os.Environ(), cmd.Env...))
+}

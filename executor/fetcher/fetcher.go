@@ -1,0 +1,150 @@
+// Package fetcher is the sidecar of function and builder pods, and the client by which the server speaks to it.
+// It holds no credentials and never calls the server: all that it needs comes with a request that is signed for its pod.
+//
+// Start with fetcher.go, then claim.go. packages.go is for builder pods.
+package fetcher
+
+import (
+	"context"
+	"crypto/ed25519"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Port is Fission's, which its runtimes call.
+const Port = 8000
+
+// The variables of the fetcher's container.
+const (
+	VariablePod  = "KAON_POD_UID"
+	VariableKey  = "KAON_PUBLIC_KEY"
+	VariablePort = "RUNTIME_PORT"
+)
+
+// State is what a fetcher says of its pod.
+type State struct {
+	// Claimed is set by the first claim, and the rest by what came of it.
+	Claimed, Loaded, Serial bool
+	Revision                string
+	// Restarts is the count of the pod's containers at the claim. Any later one has lost the function.
+	Restarts int32
+}
+
+// Fetcher serves one pod.
+type Fetcher struct {
+	// Root has the folders userfunc, secrets and configs, or else packages.
+	Root        string
+	Pod         string
+	Key         ed25519.PublicKey
+	RuntimePort int
+
+	mu    sync.Mutex
+	state State
+}
+
+// Serve is the life of the sidecar. Once ctx ends, it stays until the runtime has no more calls.
+func Serve(ctx context.Context) error {
+	key, keyErr := base64.StdEncoding.DecodeString(os.Getenv(VariableKey))
+	port, portErr := strconv.Atoi(os.Getenv(VariablePort))
+	if keyErr != nil || portErr != nil || len(key) != ed25519.PublicKeySize {
+		return fmt.Errorf("the fetcher needs %s, %s and %s, which Kaon sets in its pods", VariablePod, VariableKey, VariablePort)
+	}
+	f := &Fetcher{Root: "/", Pod: os.Getenv(VariablePod), Key: key, RuntimePort: port}
+	server := &http.Server{Addr: ":" + strconv.Itoa(Port), Handler: f.Handler(), ReadHeaderTimeout: 10 * time.Second}
+	served := make(chan error, 1)
+	go func() { served <- server.ListenAndServe() }()
+	select {
+	case err := <-served:
+		return err
+	case <-ctx.Done():
+	}
+	f.awaitDrained(context.Background())
+	brief, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = server.Shutdown(brief) // the pod ends anyway
+	return nil
+}
+
+// Handler has every route.
+func (f *Fetcher) Handler() http.Handler {
+	mux := http.NewServeMux()
+	signed := func(pattern string, serve func(http.ResponseWriter, *http.Request) error) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			signature, _ := base64.StdEncoding.DecodeString(r.Header.Get("Authorization"))
+			if !ed25519.Verify(f.Key, []byte(f.Pod), signature) {
+				http.Error(w, "the request is not signed for this pod", http.StatusUnauthorized)
+			} else if err := serve(w, r); err != nil {
+				http.Error(w, err.Error(), statusOf(err))
+			}
+		})
+	}
+	signed("GET /state", f.serveState)
+	signed("POST /claim", f.serveClaim)
+	signed("PUT /packages/{name}", f.putPackage)
+	signed("GET /packages/{name}", f.getPackage)
+	signed("DELETE /packages/{name}", f.deletePackage)
+	mux.HandleFunc("GET /ready", func(w http.ResponseWriter, _ *http.Request) {
+		if !f.current().Loaded {
+			http.Error(w, "no function has been loaded", http.StatusServiceUnavailable)
+		}
+	})
+	mux.HandleFunc("GET /drained", func(_ http.ResponseWriter, r *http.Request) { f.awaitDrained(r.Context()) })
+	mux.HandleFunc("/wsevent/", func(http.ResponseWriter, *http.Request) {}) // the dispatcher knows of sockets already
+	return mux
+}
+
+func (f *Fetcher) current() State {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.state
+}
+
+// Addr implements executor.Server.
+func (f *Fetcher) Addr() (network, address string) {
+	return "tcp", "127.0.0.1:" + strconv.Itoa(f.RuntimePort)
+}
+
+// serveState answers once the pod is claimed, or the runtime listens. Fission's runtimes have no path that is safe to probe.
+func (f *Fetcher) serveState(w http.ResponseWriter, r *http.Request) error {
+	for !f.current().Claimed && r.Context().Err() == nil {
+		network, address := f.Addr()
+		if conn, err := net.Dial(network, address); err == nil {
+			_ = conn.Close() // nothing was written
+			break
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	return json.NewEncoder(w).Encode(f.current())
+}
+
+// awaitDrained holds a pod that is told to end for as long as anybody is connected to its runtime.
+// The server closes its connections once their calls are over, and a server that has gone has none.
+func (f *Fetcher) awaitDrained(ctx context.Context) {
+	const step, quiet = 50 * time.Millisecond, 4
+	for silent := 0; silent < quiet && ctx.Err() == nil; silent++ {
+		if time.Sleep(step); f.connected() {
+			silent = -1
+		}
+	}
+}
+
+func (f *Fetcher) connected() bool {
+	const established = "01"
+	for _, table := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
+		text, _ := os.ReadFile(table) // a system may lack IPv6
+		for line := range strings.Lines(string(text)) {
+			if fields := strings.Fields(line); len(fields) > 3 && fields[3] == established && strings.HasSuffix(fields[1], fmt.Sprintf(":%04X", f.RuntimePort)) {
+				return true
+			}
+		}
+	}
+	return false
+}

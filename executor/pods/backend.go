@@ -1,0 +1,257 @@
+// Package pods runs instances as Kubernetes pods.
+//
+// Start with backend.go. pod.go is one instance, group.go a Deployment, and spec.go and
+// objects.go say what those look like. Every write to the cluster is made by reconcile.go.
+package pods
+
+import (
+	"context"
+	"crypto/ed25519"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/executor"
+	"github.com/kaon-faas/kaon/executor/fetch"
+	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/kube"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+// Config holds what a Backend works with.
+type Config struct {
+	Client       *kube.Client
+	Installation kube.Installation
+	// Namespaces has only "" if all are served.
+	Namespaces []string
+	// Image is Kaon's own. Its runtimes and builders are beside it, under the same tag.
+	Image string
+	// Substitute runs those in place of Fission's official images.
+	Substitute bool
+	// Template is what every pod starts from.
+	Template corev1.PodSpec
+	// PolicyNamespace, if set, is where the server's pods are, which alone may then connect to the ones made here.
+	PolicyNamespace string
+	// Key signs requests to fetchers.
+	Key           ed25519.PrivateKey
+	GatewayURL    string
+	FunctionToken func(namespace string) string
+	Archives      fetch.Source
+	Limits        fetch.Limits
+	Cache         *storage.Cache
+	Log           *slog.Logger
+}
+
+// Backend implements executor.Backend, for one term of the lease.
+type Backend struct {
+	Config
+	work    storage.Worklist[task]
+	running sync.WaitGroup
+	begun   chan struct{} // closed once the pods are known
+	grown   func(resource.Key)
+
+	mu     sync.Mutex
+	pods   map[resource.Key]*pod
+	groups map[resource.Key]*group
+	pools  map[resource.Key]*group // by environment
+	// changed is closed, and replaced, when a pod or a group changes.
+	changed chan struct{}
+}
+
+// New returns a Backend, which does nothing until Adopt.
+func New(cfg Config) *Backend {
+	return &Backend{
+		Config: cfg, begun: make(chan struct{}), changed: make(chan struct{}),
+		pods: map[resource.Key]*pod{}, groups: map[resource.Key]*group{}, pools: map[resource.Key]*group{},
+	}
+}
+
+// Check implements executor.Backend.
+func (b *Backend) Check(_ context.Context, env *resource.Environment) error {
+	_, err := b.runtimePod(env, nil)
+	return err
+}
+
+// Placement implements executor.Backend.
+func (b *Backend) Placement(rev *executor.Revision) executor.Placement {
+	if rev.Function.HasDeployment() {
+		return executor.Managed
+	} else if !b.RunsOwn(rev.Environment) && rev.HasVariables() {
+		return executor.Alone
+	}
+	return executor.Pooled
+}
+
+// Adopt implements executor.Backend. It follows the cluster's pods until ctx ends.
+func (b *Backend) Adopt(ctx context.Context, serving []*executor.Revision, grown func(resource.Key)) ([]executor.Adopted, error) {
+	b.grown = grown
+	for _, namespace := range b.Namespaces {
+		selection := b.Installation.Objects(kube.Pods, namespace)
+		version, err := b.relist(ctx, selection)
+		if err != nil {
+			return nil, err
+		}
+		b.running.Go(func() { b.follow(ctx, selection, version) })
+	}
+	b.mu.Lock()
+	containers := map[resource.Key]*executor.Revision{}
+	for _, rev := range serving {
+		if rev.Function.HasDeployment() {
+			if g := b.functionGroup(rev); rev.Function.IsContainer() {
+				containers[g.key] = rev
+			}
+		}
+	}
+	var candidates []*pod
+	for _, p := range b.pods {
+		if role := p.object.Labels[labelRole]; role != roleBuilder && p.runs() {
+			candidates = append(candidates, p)
+		}
+	}
+	b.mu.Unlock()
+
+	var found []executor.Adopted
+	var asking sync.WaitGroup
+	for _, p := range candidates {
+		asking.Go(func() {
+			if adopted, ok := p.adopt(ctx, containers, serving); ok {
+				b.mu.Lock()
+				defer b.mu.Unlock()
+				found = append(found, adopted)
+			}
+		})
+	}
+	asking.Wait()
+	close(b.begun)
+	b.work.AddAfter(task{}, firstSweep)
+	b.running.Go(func() {
+		defer b.Cache.Subscribe(b.onChange)()
+		b.work.Run(ctx, b.Log, b.reconcile)
+	})
+	return found, nil
+}
+
+// onChange has a builder swept away as soon as its environment no longer asks for it.
+func (b *Backend) onChange(kind resource.Kind, key resource.Key) {
+	if kind != resource.KindEnvironment {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, g := range b.groups {
+		if g.deployment.Labels[labelRole] == roleBuilder && resource.KeyOf(g.env) == key {
+			b.work.Add(task{})
+		}
+	}
+}
+
+func (b *Backend) follow(ctx context.Context, selection kube.Selection, version string) {
+	for {
+		err := b.Client.Watch(ctx, selection, version, func(event watch.EventType, item *kube.Item) error {
+			if event == watch.Bookmark {
+				return nil
+			}
+			return b.observe(item, event == watch.Deleted)
+		})
+		for err != nil {
+			if !bus.Pause(ctx, time.Second) {
+				return
+			} else if !kube.IsExpired(err) {
+				b.Log.Warn("could not follow the pods; trying again", "error", err)
+			}
+			version, err = b.relist(ctx, selection)
+		}
+	}
+}
+
+func (b *Backend) relist(ctx context.Context, selection kube.Selection) (string, error) {
+	unlisted := map[resource.Key]*pod{}
+	b.mu.Lock()
+	for key, p := range b.pods {
+		if p.object.UID != "" && (selection.Namespace == "" || key.Namespace == selection.Namespace) {
+			unlisted[key] = p
+		}
+	}
+	b.mu.Unlock()
+	version, err := b.Client.List(ctx, selection, func(item *kube.Item) error {
+		delete(unlisted, resource.KeyOf(item))
+		return b.observe(item, false)
+	})
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, p := range unlisted {
+		if err == nil {
+			p.vanish()
+		}
+	}
+	return version, err
+}
+
+func (b *Backend) observe(item *kube.Item, deleted bool) error {
+	object := new(corev1.Pod)
+	if err := json.Unmarshal(item.JSON, object); err != nil {
+		return err
+	}
+	object.ManagedFields = nil
+	b.mu.Lock()
+	p := b.pods[resource.KeyOf(object)]
+	isNew := p == nil
+	if isNew {
+		p = b.addPod(object)
+	}
+	if p.update(object); deleted {
+		p.vanish()
+	}
+	g := b.groups[p.group()]
+	b.mu.Unlock()
+	if isNew && g != nil && g.rev != nil {
+		b.grown(resource.KeyOf(g.rev.Function))
+	}
+	return nil
+}
+
+// notify wakes those who wait. The caller holds mu.
+func (b *Backend) notify() {
+	close(b.changed)
+	b.changed = make(chan struct{})
+}
+
+// await calls look under the lock after each change, until it is done or fails. With a problem that may pass, it goes on.
+func (b *Backend) await(ctx context.Context, look func() (done bool, passing string, _ error)) error {
+	for {
+		b.mu.Lock()
+		done, passing, err := look()
+		changed := b.changed
+		b.mu.Unlock()
+		if done || err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			if passing != "" {
+				return fmt.Errorf("%w: %s", context.Cause(ctx), passing)
+			}
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// Release implements executor.Backend. The pods stay for the next term, so it only makes the writes that were put off.
+func (b *Backend) Release() {
+	select {
+	case <-b.begun:
+	default:
+		return
+	}
+	b.running.Wait()
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	_ = b.settle(ctx, func(p *pod) bool { return p.taken }) // else the next term finds out from their fetchers
+}

@@ -1,0 +1,313 @@
+package pods
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/executor"
+	"github.com/kaon-faas/kaon/executor/fetch"
+	"github.com/kaon-faas/kaon/executor/fetcher"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+// relabelDelay keeps the work that a pod's leaving its pool gives the cluster off the cold start that caused it.
+const relabelDelay = 100 * time.Millisecond
+
+// pod implements executor.Instance. The back end's lock guards it.
+type pod struct {
+	*Backend
+	key    resource.Key
+	object *corev1.Pod
+
+	// awaited means that a Start has made it, and waits for it to run.
+	awaited bool
+	// taken means that the executor has it. These are fixed from then on.
+	taken    bool
+	spoken   bool // for, by a cold start
+	restarts int32
+	address  string
+	fetcher  *fetcher.Client
+
+	rev        *executor.Revision // once it is claimed
+	relabelled bool
+	// grace is the seconds that it is to be deleted with, once it is stopped; deleted is what it has been.
+	grace, deleted int64
+	exit           error
+
+	leaving, done chan struct{}
+	leave         func()
+}
+
+func (b *Backend) addPod(object *corev1.Pod) *pod {
+	p := &pod{Backend: b, key: resource.KeyOf(object), object: object, leaving: make(chan struct{}), done: make(chan struct{})}
+	p.leave = sync.OnceFunc(func() { close(p.leaving) })
+	b.pods[p.key] = p
+	return p
+}
+
+// group is the key of the pod's Deployment. It has no name if there is none.
+func (p *pod) group() resource.Key {
+	if p.relabelled {
+		return resource.Key{}
+	}
+	return resource.Key{Namespace: p.key.Namespace, Name: p.object.Labels[labelGroup]}
+}
+
+func (p *pod) container() string { return p.object.Annotations[annotationContainer] }
+
+// statuses are those of the runtime and the fetcher. Users' own sidecars may do as they like.
+func (p *pod) statuses() []corev1.ContainerStatus {
+	return slices.DeleteFunc(slices.Clone(p.object.Status.ContainerStatuses), func(s corev1.ContainerStatus) bool {
+		return s.Name != p.container() && s.Name != fetcherName
+	})
+}
+
+func (p *pod) restartCount() (n int32) {
+	for _, s := range p.statuses() {
+		n += s.RestartCount
+	}
+	return n
+}
+
+// free reports whether the pod may yet be given out.
+func (p *pod) free() bool {
+	return !p.taken && p.grace == 0 && p.object.DeletionTimestamp == nil && !p.finished()
+}
+
+func (p *pod) finished() bool {
+	return p.object.Status.Phase == corev1.PodFailed || p.object.Status.Phase == corev1.PodSucceeded
+}
+
+func (p *pod) runs() bool {
+	statuses := p.statuses()
+	return p.free() && p.object.Status.PodIP != "" && len(statuses) > 0 && !slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return s.State.Running == nil })
+}
+
+// lasting are the reasons for a container's waiting that only the user can remove.
+var lasting = []string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError", "CreateContainerError"}
+
+// trouble says why a pod does not run, and whether waiting is of no use.
+func (p *pod) trouble() (why string, isLasting bool) {
+	for _, s := range slices.Concat(p.object.Status.InitContainerStatuses, p.statuses()) {
+		if w := s.State.Waiting; w != nil && slices.Contains(lasting, w.Reason) {
+			return fmt.Sprintf("the container of image %s cannot start (%s): %s", s.Image, w.Reason, w.Message), true
+		}
+	}
+	if exit := p.lastExit(); exit != nil {
+		return "the runtime exited as it started " + exit.Error(), true
+	} else if p.finished() {
+		return fmt.Sprintf("pod %s failed: %s", p.key.Name, p.object.Status.Message), true
+	}
+	for _, c := range p.object.Status.Conditions {
+		if c.Status != corev1.ConditionTrue && c.Message != "" {
+			why = fmt.Sprintf("pod %s: %s", p.key.Name, c.Message)
+		}
+	}
+	return why, false
+}
+
+func (p *pod) lastExit() error {
+	for _, s := range p.statuses() {
+		if ended := cmp.Or(s.State.Terminated, s.LastTerminationState.Terminated); ended != nil {
+			how := fmt.Sprint("exit status ", ended.ExitCode)
+			if ended.Reason == "OOMKilled" {
+				how = "it ran out of memory; raise --maxmemory"
+			}
+			words := strings.TrimSpace(ended.Message)
+			return errors.New(strings.TrimSuffix(fmt.Sprintf("(%s): %s", how, words[max(0, len(words)-500):]), ": "))
+		}
+	}
+	return nil
+}
+
+func (p *pod) update(object *corev1.Pod) {
+	p.object = object
+	if object.DeletionTimestamp != nil {
+		p.leave()
+	}
+	// A container that Kubernetes has restarted has lost its function.
+	exited := p.restartCount() > p.restarts || slices.ContainsFunc(p.statuses(), func(s corev1.ContainerStatus) bool { return s.State.Terminated != nil })
+	if p.taken && (exited || p.finished()) {
+		p.end(cmp.Or(p.lastExit(), errors.New("(its pod failed)")))
+		p.stop(0)
+	} else if !p.taken && (p.group().Name == "" && !p.awaited || p.finished()) {
+		p.work.Add(task{pod: p.key})
+	}
+	p.notify()
+}
+
+func (p *pod) end(why error) {
+	if p.exit == nil {
+		p.exit = why
+		close(p.done)
+	}
+}
+
+func (p *pod) vanish() {
+	p.end(errors.New("(its pod was deleted)"))
+	if delete(p.pods, p.key); p.taken && p.group().Name != "" {
+		p.work.Add(task{group: p.group()})
+	}
+	p.notify()
+}
+
+// take makes a pod that runs the executor's.
+func (p *pod) take() {
+	p.taken, p.restarts = true, p.restartCount()
+	p.address, p.fetcher = p.addresses()
+}
+
+func (p *pod) addresses() (string, *fetcher.Client) {
+	host := p.object.Status.PodIP
+	return net.JoinHostPort(host, p.object.Annotations[annotationPort]), fetcher.NewClient(net.JoinHostPort(host, strconv.Itoa(fetcher.Port)), string(p.object.UID), p.Key)
+}
+
+// adopt takes a pod that has loaded a function, and has one deleted whose cold start was cut short.
+func (p *pod) adopt(ctx context.Context, containers map[resource.Key]*executor.Revision, serving []*executor.Revision) (executor.Adopted, bool) {
+	p.mu.Lock()
+	_, client := p.addresses()
+	rev, state := containers[p.group()], fetcher.State{Loaded: true, Restarts: p.restartCount()}
+	p.mu.Unlock()
+	if rev == nil {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		if state, _ = client.State(ctx); !state.Claimed { // if it is a function's even so, reconcile or Start finds out
+			return executor.Adopted{}, false
+		} else if i := slices.IndexFunc(serving, func(r *executor.Revision) bool { return r.ID == state.Revision }); i >= 0 {
+			rev = serving[i]
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if rev == nil || !state.Loaded || !p.runs() || state.Restarts != p.restartCount() {
+		p.stop(0)
+		return executor.Adopted{}, false
+	}
+	p.take()
+	p.rev = rev
+	p.work.Add(task{pod: p.key})
+	return executor.Adopted{Instance: p, Traits: executor.Traits{Serial: state.Serial}, Function: resource.KeyOf(rev.Function), Revision: rev.ID}, true
+}
+
+// awaitListening returns once a pod that has just been taken can be specialized or, with no fetcher, called.
+func (p *pod) awaitListening(ctx context.Context, rev *executor.Revision) error {
+	ctx, cancel := p.whileRunning(ctx)
+	defer cancel()
+	for {
+		var err error
+		if rev != nil && rev.Function.IsContainer() {
+			err = p.probe(ctx)
+		} else if state, stateErr := p.fetcher.State(ctx); state.Claimed {
+			return fetcher.ErrClaimed
+		} else {
+			err = stateErr
+		}
+		if err == nil {
+			return nil
+		} else if !bus.Pause(ctx, 25*time.Millisecond) {
+			return p.explain("the runtime exited as it started", fmt.Errorf("nothing began to listen at %s: %w", p.address, context.Cause(ctx)))
+		}
+	}
+}
+
+// probe trusts a container's own readiness probe, and otherwise its port.
+func (p *pod) probe(ctx context.Context) error {
+	p.mu.Lock()
+	waits := p.object.Annotations[annotationProbed] != "" && !slices.ContainsFunc(p.statuses(), func(s corev1.ContainerStatus) bool { return s.Ready })
+	p.mu.Unlock()
+	if waits {
+		return executor.ErrUnreachable
+	}
+	conn, err := fetcher.Transport.DialContext(ctx, "tcp", p.address)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+func (p *pod) whileRunning(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		select {
+		case <-p.done:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
+}
+
+// explain replaces an error with why the pod ended, if it has.
+func (p *pod) explain(what string, err error) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.exit != nil {
+		return fmt.Errorf("%s %w", what, p.exit)
+	}
+	return err
+}
+
+func (p *pod) Name() string                    { return p.key.Name }
+func (p *pod) Addr() (network, address string) { return "tcp", p.address }
+func (p *pod) Leaving() <-chan struct{}        { return p.leaving }
+func (p *pod) Done() <-chan struct{}           { return p.done }
+
+func (p *pod) Specialize(ctx context.Context, rev *executor.Revision) (executor.Traits, error) {
+	bare := *rev
+	bare.Archive, bare.Values = resource.Archive{}, executor.Values{}
+	p.mu.Lock()
+	p.rev = &bare
+	p.mu.Unlock()
+	if p.work.AddAfter(task{pod: p.key}, relabelDelay); rev.Function.IsContainer() {
+		return executor.Traits{}, nil
+	}
+	running, cancel := p.whileRunning(ctx)
+	defer cancel()
+	state, err := p.fetcher.Claim(running, fetcher.Parcel{
+		Code:   fetch.Code{Archive: rev.Archive, Filename: cmp.Or(rev.Filename, rev.Function.Name), KeepPacked: rev.Environment.Spec.KeepArchive},
+		Limits: p.Limits,
+		Claim:  &fetcher.Claim{Revision: &bare, Values: rev.Values, Own: p.RunsOwn(rev.Environment), Restarts: p.restarts},
+	}, p.Archives)
+	switch refusal := new(fetcher.Refusal); {
+	case err == nil, errors.Is(err, executor.ErrUnreachable):
+	case errors.Is(err, fetcher.ErrClaimed):
+		err = executor.ErrUnreachable
+	case errors.Is(err, fetcher.ErrBroken), !errors.As(err, &refusal):
+		bus.Pause(running, 10*time.Second) // for Kubernetes to tell why
+		err = p.explain("the instance exited while loading the function", err)
+	}
+	return executor.Traits{Serial: state.Serial}, err
+}
+
+func (p *pod) Stop(grace time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stop(grace)
+}
+
+// lostAfter is how long past its grace a pod is waited for. One on a node that has gone would stay for ever.
+const lostAfter = 20 * time.Second
+
+func (p *pod) stop(grace time.Duration) {
+	// With 0, Kubernetes would forget the pod without waiting for it to end.
+	if seconds := max(int64(grace/time.Second), 1); p.grace == 0 || seconds < p.grace {
+		p.grace = seconds
+		p.work.Add(task{pod: p.key})
+		time.AfterFunc(grace+lostAfter, func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.end(errors.New("(its node does not answer)"))
+		})
+	}
+}

@@ -1,0 +1,86 @@
+package pods
+
+import (
+	"crypto/ed25519"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+func parse[T any](t *testing.T, text string) *T {
+	t.Helper()
+	value := new(T)
+	if err := yaml.UnmarshalStrict([]byte(text), value); err != nil {
+		t.Fatal(err)
+	}
+	return value
+}
+
+func backend(substitute bool) *Backend {
+	return New(Config{
+		Image: "registry.test:5000/team/kaon:1.0", Substitute: substitute, Key: ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)), FunctionToken: func(string) string { return "secret" },
+	})
+}
+
+func TestImagesAreRunAsNamedUnlessTheyStandForKaons(t *testing.T) {
+	for _, c := range []struct {
+		substitute             bool
+		runtime, builder, want string
+	}{
+		{false, "kaon/node-env", "", "team/node-env:1.0 team/node-env:1.0"},
+		{false, "kaon/go-env", "fission/go-builder", "team/go-env:1.0 team/go-builder:1.0"},
+		{false, "fission/python-env:1.34", "fission/python-builder", "fission/python-env:1.34 fission/python-builder"},
+		{true, "fission/python-env:1.34", "fission/python-builder", "team/python-env:1.0 team/python-env:1.0"},
+		{true, "fission/python-env", "own/with-gcc", "team/python-env:1.0 own/with-gcc"},
+		{true, "fission/jvm-env", "fission/jvm-builder", "fission/jvm-env fission/jvm-builder"},
+	} {
+		b, env := backend(c.substitute), &resource.Environment{Spec: resource.EnvironmentSpec{Runtime: resource.Runtime{Image: c.runtime}, Builder: resource.Builder{Image: c.builder}}}
+		env.Name = "e"
+		runtime, _ := b.runtimePod(env, nil)
+		builder, _ := b.builderPod(env)
+		if got := strings.ReplaceAll(runtime.Spec.Containers[0].Image+" "+builder.Spec.Containers[0].Image, "registry.test:5000/", ""); got != c.want {
+			t.Errorf("%+v gives %s", c, got)
+		}
+	}
+}
+
+func TestAPodIsTheTemplateThenTheEnvironmentThenTheFunction(t *testing.T) {
+	b := backend(false)
+	b.Template = *parse[corev1.PodSpec](t, `{tolerations: [{key: operator}], containers: [{name: any, env: [{name: A, value: operator}, {name: B, value: operator}]}]}`)
+	env := parse[resource.Environment](t, `{metadata: {name: e, labels: {team: x, kaon.dev/role: builder}}, spec: {resources: {limits: {cpu: 1, memory: 1Gi}}, runtime: {image: i,
+  container: {name: "", env: [{name: B, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}, {name: RUNTIME_PORT, value: "9000"}]},
+  podspec: {tolerations: [{key: env}], containers: [{name: sidecar, image: s}]}}}}`)
+	fn := parse[resource.Function](t, `{metadata: {name: f}, spec: {InvokeStrategy: {ExecutionStrategy: {ExecutorType: newdeploy}}, resources: {limits: {memory: 2Gi}},
+  podspec: {automountServiceAccountToken: true, volumes: [{name: v, emptyDir: {}}], containers: [{name: f, volumeMounts: [{name: v, mountPath: /v}]}]}}}`)
+	pod, err := b.runtimePod(env, fn)
+	main := pod.Spec.Containers[0]
+	got := fmt.Sprintln(err, len(pod.Spec.Containers), len(pod.Spec.Tolerations), main.Env[0].Value, main.Env[1].Value == "", main.Resources.Limits.Cpu(), main.Resources.Limits.Memory(),
+		main.VolumeMounts[0].MountPath, pod.Annotations[annotationPort], pod.Labels, *pod.Spec.AutomountServiceAccountToken)
+	if want := "<nil> 3 2 operator true 1 2Gi /v 9000 map[team:x] true\n"; got != want {
+		t.Errorf("got %swant %s", got, want)
+	}
+	pool, _ := b.runtimePod(env, nil)
+	if text, _ := json.Marshal(pool); *pool.Spec.AutomountServiceAccountToken || strings.Contains(string(text), `"secret"`) {
+		t.Errorf("a pod has a token that it did not ask for, or shows one: %s", text)
+	}
+}
+
+func TestAPodMayNotReachBeyondItself(t *testing.T) {
+	for _, text := range []string{
+		"hostPID: true", "serviceAccountName: admin", "volumes: [{name: v, hostPath: {path: /}}]", "containers: [{name: c, ports: [{containerPort: 1, hostPort: 1}]}]",
+		"initContainers: [{name: c, securityContext: {privileged: true}}]", "containers: [{name: fetcher, securityContext: {capabilities: {add: [SYS_ADMIN]}}}]",
+	} {
+		spec := parse[corev1.PodSpec](t, text)
+		env := &resource.Environment{Spec: resource.EnvironmentSpec{Runtime: resource.Runtime{Image: "i", PodSpec: spec}, Builder: resource.Builder{PodSpec: spec}}}
+		_, runtimeErr := backend(false).runtimePod(env, nil)
+		if _, builderErr := backend(false).builderPod(env); runtimeErr == nil || builderErr == nil {
+			t.Errorf("%s gives %v and %v", text, runtimeErr, builderErr)
+		}
+	}
+}
