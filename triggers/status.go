@@ -52,7 +52,10 @@ func (s *Set) report(ctx context.Context, n name) error {
 		status.ObservedGeneration = r.trigger.GetGeneration()
 		return stored.GetUID() == r.trigger.GetUID() && verdict.Record(&status.Conditions, status.ObservedGeneration, resource.ConditionReady, condition)
 	}
-	if n.kind == resource.KindTimeTrigger {
+	switch n.kind {
+	case resource.KindKubernetesWatchTrigger:
+		return storage.SetStatus(ctx, s.Store, n.key, func(t *resource.KubernetesWatchTrigger) bool { return record(t, &t.Status, "Subscribed") })
+	case resource.KindTimeTrigger:
 		return storage.SetStatus(ctx, s.Store, n.key, func(t *resource.TimeTrigger) bool { return record(t, &t.Status, "Scheduled") })
 	}
 	return storage.SetStatus(ctx, s.Store, n.key, func(t *resource.MessageQueueTrigger) bool { return record(t, &t.Status, "BindingReady") })

@@ -29,7 +29,7 @@ func (r *runner) prepareTimer(t *resource.TimeTrigger) (func(context.Context) er
 	markName, note := r.origin.UID+"/timer", t.Spec.Cron+" "+t.Spec.TimeZone
 	if mark := r.Queue.Mark(markName); mark.Note != note {
 		from := time.Now() // a new schedule has missed nothing
-		if mark.Note == "" {
+		if mark.Note == "" && !r.Paused {
 			from, _ = r.began()
 		}
 		r.Queue.SetMark(markName, backlog.Mark{Position: max(mark.Position, uint64(from.Unix())), Note: note})
@@ -51,7 +51,13 @@ func (r *runner) prepareTimer(t *resource.TimeTrigger) (func(context.Context) er
 					continue
 				}
 			}
-			if _, err := r.Queue.Submit(ctx, r.tick(t, next, markName)); err != nil {
+			var err error
+			if r.Paused {
+				err = r.Queue.Advance(ctx, markName, uint64(next.Unix()))
+			} else {
+				_, err = r.Queue.Submit(ctx, r.tick(t, next, markName))
+			}
+			if err != nil {
 				return err
 			}
 			last = next

@@ -1,14 +1,15 @@
-// Package triggers turns ticks and messages into events, and puts them in the
+// Package triggers turns ticks, messages and changes in Kubernetes into events, and puts them in the
 // backlog. Delivering them is the dispatcher's work.
 //
 // Start with triggers.go, which keeps a runner for each trigger. timer.go,
-// topic.go and queue.go are the three kinds of runner.
+// topic.go, queue.go and watch.go are the kinds of runner.
 package triggers
 
 import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -20,6 +21,7 @@ import (
 	"github.com/kaon-faas/kaon/bus/backlog"
 	"github.com/kaon-faas/kaon/bus/topics"
 	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/kube"
 	"github.com/kaon-faas/kaon/storage/resource"
 	"github.com/kaon-faas/kaon/triggers/broker"
 )
@@ -32,6 +34,10 @@ type Config struct {
 	Topics *topics.Topics
 	// NewBroker makes a broker of one of resource's Queue types. It does no I/O.
 	NewBroker func(queueType string, cfg broker.Config) (broker.Broker, error)
+	// Cluster returns the one that watch triggers see.
+	Cluster func() (*kube.Client, error)
+	// Paused keeps every trigger from taking events in, while another platform still does.
+	Paused bool
 	// MaxEventBytes bounds a message's data.
 	MaxEventBytes int64
 	// History and HistoryBytes bound what topics keep once their triggers have it.
@@ -40,7 +46,7 @@ type Config struct {
 	Log          *slog.Logger
 }
 
-// Set runs every timer and message queue trigger, for one term of the lease.
+// Set runs every trigger but the routes, for one term of the lease.
 type Set struct {
 	Config
 	changes, reports storage.Worklist[name]
@@ -86,7 +92,7 @@ func New(cfg Config) *Set {
 	return &Set{Config: cfg, started: make(chan struct{}), runners: map[name]*runner{}}
 }
 
-var kinds = []resource.Kind{resource.KindTimeTrigger, resource.KindMessageQueueTrigger}
+var kinds = []resource.Kind{resource.KindTimeTrigger, resource.KindMessageQueueTrigger, resource.KindKubernetesWatchTrigger}
 
 // Find returns the trigger that an origin names, or nil if it has gone or the origin is none.
 func Find(cache *storage.Cache, origin backlog.Origin) resource.Trigger {
@@ -163,7 +169,7 @@ func (s *Set) dropMarks(gone func(uid string) bool) {
 
 func (s *Set) onChange(kind resource.Kind, key resource.Key) {
 	switch kind {
-	case resource.KindTimeTrigger, resource.KindMessageQueueTrigger, resource.KindHTTPTrigger:
+	case resource.KindTimeTrigger, resource.KindMessageQueueTrigger, resource.KindKubernetesWatchTrigger, resource.KindHTTPTrigger:
 		s.changes.Add(name{kind, key})
 	case resource.KindFunction, resource.KindSecret:
 		s.changes.Add(name{kind, key})
@@ -207,7 +213,7 @@ func (s *Set) reconcile(ctx context.Context, n name) error {
 		s.Queue.Resteer()
 	default:
 	}
-	if n.kind != resource.KindTimeTrigger && n.kind != resource.KindMessageQueueTrigger {
+	if !slices.Contains(kinds, n.kind) {
 		return nil
 	}
 	s.changing.Lock()
@@ -291,6 +297,8 @@ func (r *runner) prepare(ctx context.Context, old *runner) (run func(context.Con
 	switch t := r.trigger.(type) {
 	case *resource.TimeTrigger:
 		run, err = r.prepareTimer(t)
+	case *resource.KubernetesWatchTrigger:
+		run = r.prepareWatch(t)
 	case *resource.MessageQueueTrigger:
 		if t.Spec.Broker() == resource.QueueBus {
 			run, err = r.prepareTopic(ctx, t)
@@ -302,6 +310,10 @@ func (r *runner) prepare(ctx context.Context, old *runner) (run func(context.Con
 	case run == nil:
 	case !r.hasFunction(r.trigger):
 		run, r.verdict = nil, storage.Verdict{Reason: "FunctionMissing", Message: fmt.Sprintf("there is no function %q; the trigger takes nothing in until there is", r.trigger.Target().Name)}
+	case r.Paused:
+		if r.verdict = (storage.Verdict{OK: true, Reason: "Paused", Message: "the server has --pause-triggers"}); r.name.kind != resource.KindTimeTrigger {
+			run = nil // a timer runs, to pass over the times that the other platform fires
+		}
 	case r.trigger.Delivery().Paused:
 		run, r.verdict = nil, storage.Verdict{OK: true, Reason: "Paused"}
 	}

@@ -37,6 +37,8 @@ type Config struct {
 	// Ready reports why calls would not be served now.
 	Ready func() error
 	Info  client.Info
+	// Caveats names what this server's own settings keep from working for an object.
+	Caveats func(resource.Object) []string
 
 	MaxArchiveBytes int64
 }
@@ -121,7 +123,7 @@ func (c *Controller) refuse(w http.ResponseWriter, r *http.Request, err error) {
 		answer.Code, answer.Reason = http.StatusConflict, client.ReasonAlreadyExists
 	case errors.Is(err, storage.ErrConflict):
 		answer.Code, answer.Reason = http.StatusConflict, client.ReasonConflict
-	case errors.Is(err, storage.ErrChecksum):
+	case errors.Is(err, storage.ErrChecksum), errors.Is(err, storage.ErrNamespace):
 		answer.Code, answer.Reason = http.StatusBadRequest, client.ReasonBadRequest
 	case errors.Is(err, storage.ErrFull):
 		answer.Code, answer.Reason = http.StatusInsufficientStorage, client.ReasonStorageFull

@@ -98,7 +98,7 @@ func askLeader[Item any](c *Controller, name string, kind resource.Kind) func(ht
 
 // Lead answers other servers' questions, and keeps the status of
 // routes, until ctx ends. Only the holder of the lease runs it.
-func (c *Controller) Lead(ctx context.Context, instances *executor.Executor, output *logging.Collector) error {
+func (c *Controller) Lead(ctx context.Context, instances *executor.Executor, logs func(context.Context, resource.Key) ([]logging.Line, error)) error {
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error {
 		return c.Bus.Respond(ctx, askInstances, about(func(_ context.Context, s subject) ([]executor.InstanceInfo, error) {
@@ -106,8 +106,8 @@ func (c *Controller) Lead(ctx context.Context, instances *executor.Executor, out
 		}))
 	})
 	g.Go(func() error {
-		return c.Bus.Respond(ctx, askLogs, about(func(_ context.Context, s subject) ([]logging.Line, error) {
-			return output.Recent(s.Key), nil
+		return c.Bus.Respond(ctx, askLogs, about(func(ctx context.Context, s subject) ([]logging.Line, error) {
+			return logs(ctx, s.Key)
 		}))
 	})
 
@@ -127,6 +127,14 @@ func (c *Controller) Lead(ctx context.Context, instances *executor.Executor, out
 					delete(exists, s.Key)
 				}
 				c.routesTo(s.Key, work.Add)
+				// A function from kubectl has passed no API. Its own environment may be just behind it.
+				if fn, ok := obj.(*resource.Function); ok && c.Info.Platform == resource.Kubernetes {
+					time.AfterFunc(time.Second, func() {
+						if c.Cache.Get(s.Kind, s.Key) != nil && c.Cache.Get(resource.KindEnvironment, fn.EnvironmentKey()) == nil {
+							_ = c.provideEnvironment(ctx, fn) // else its status says what is missing
+						}
+					})
+				}
 			}
 			return nil
 		}

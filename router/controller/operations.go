@@ -53,6 +53,7 @@ func (c *Controller) operations() []operation {
 		resourceOperations[*resource.HTTPTrigger](c),
 		resourceOperations[*resource.TimeTrigger](c),
 		resourceOperations[*resource.MessageQueueTrigger](c),
+		resourceOperations[*resource.KubernetesWatchTrigger](c),
 		resourceOperations[*resource.Secret](c),
 		resourceOperations[*resource.ConfigMap](c),
 		c.eventOperations(),

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"reflect"
+	"slices"
 	"strconv"
 	"time"
 
@@ -209,10 +210,10 @@ func (k kindAPI[T]) decode(w http.ResponseWriter, r *http.Request) (_ resource.O
 	for _, path := range unknown {
 		warnings = append(warnings, fmt.Sprintf("unknown field %s is ignored", path))
 	}
-	if len(obj.GetFinalizers())+len(obj.GetOwnerReferences()) > 0 {
+	if k.Info.Platform == resource.OneMachine && len(obj.GetFinalizers())+len(obj.GetOwnerReferences()) > 0 {
 		warnings = append(warnings, "metadata.finalizers and metadata.ownerReferences have no effect here: deletion is immediate and does not cascade")
 	}
-	return obj, append(warnings, obj.Warnings()...), obj.Validate()
+	return obj, slices.Concat(warnings, obj.Warnings(k.Info.Platform), k.Caveats(obj)), obj.Validate()
 }
 
 func isBuiltIn(obj resource.Object) bool {

@@ -55,6 +55,8 @@ type Config struct {
 	CallerTimeout time.Duration
 	// Grace is how long a stop waits for calls in flight.
 	Grace time.Duration
+	// Leaving is set a while before a stop. Callers are then told to connect anew, so that none is cut off between two calls.
+	Leaving *atomic.Bool
 }
 
 // Gateway is the server of HTTP triggers.
@@ -116,7 +118,9 @@ func (g *Gateway) handle(ctx *fasthttp.RequestCtx) {
 			ctx.Response.Reset()
 			r.fail(&bus.Failure{Component: router.ComponentRouter, Reason: "internal_error", Message: "the gateway failed"})
 		}
-		r.finish()
+		if r.finish(); g.Leaving.Load() && !ctx.Hijacked() {
+			ctx.SetConnectionClose()
+		}
 	}()
 	switch {
 	case !strings.HasPrefix(r.path, "/") || strings.Contains(r.target, " "):

@@ -153,6 +153,9 @@ func (c *Client) observed(ctx context.Context, fn *resource.Function) (current b
 		stamps = append(stamps, stamp)
 	}
 	s := &fn.Status
+	if s.Phase == "" { // under Fission's own definition of the kind, which prunes these fields
+		return true, failure
+	}
 	return pkgStamp == s.ObservedPackage && envStamp == s.ObservedEnvironment && strings.Join(stamps, ",") == s.ObservedValues, failure
 }
 

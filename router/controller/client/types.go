@@ -39,8 +39,9 @@ func Is(err error, reason string) bool {
 
 // Info describes a server.
 type Info struct {
-	Version    string `json:"version"`
-	GatewayURL string `json:"gatewayURL"`
+	Version    string            `json:"version"`
+	GatewayURL string            `json:"gatewayURL"`
+	Platform   resource.Platform `json:"platform"`
 }
 
 // List is the answer to a listing.
