@@ -9,14 +9,12 @@ import (
 
 // absentCommands are Fission's that Kaon does not have: under which command, their names and aliases, and why.
 var absentCommands = []struct{ parent, names, why string }{
-	{"", "watch/w", "there is no Kubernetes to watch"},
 	{"", "canary/canary-config", "shift a route's weights with \"kaon route update\""},
 	{"", "token", "the admin token is KAON_TOKEN, or the file \"token\" of the data folder"},
 	{"", "tenant", "namespaces need no enabling"},
 	{"", "check support", "\"kaon version\" and /readyz say whether the server is up"},
 	{"", "alias workflow/wf", whyAbsent},
 	{"environment", "impact", whyAbsent},
-	{"function", "run-container/runc update-container/updatec", "a container cannot run as a process"},
 	{"function", "run-local/runl", "\"kaon up\" runs functions on this machine"},
 	{"function", "tools publish versions rollback gc-versions state", whyAbsent},
 }

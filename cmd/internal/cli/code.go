@@ -21,9 +21,9 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kaon-faas/kaon/builder/pack"
 	"github.com/kaon-faas/kaon/cmd/internal/spec"
 	"github.com/kaon-faas/kaon/executor/fetch"
+	"github.com/kaon-faas/kaon/executor/pack"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
@@ -57,7 +57,7 @@ func (f *codeFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.source.checksum, "srcchecksum", "", "the SHA-256 that source at a URL must have")
 	flags.StringVar(&f.deploy.checksum, "deploychecksum", "", "the SHA-256 that the code at a URL must have")
 	flags.BoolVar(&f.insecure, "insecure", false, "do not fix the checksum of code at a URL")
-	unsupported(flags, "code inside an image cannot run as a process", "oci")
+	unsupported(flags, whyAbsent, "oci")
 }
 
 func (f *codeFlags) given() bool { return f.first() != "" }

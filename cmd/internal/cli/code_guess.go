@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kaon-faas/kaon/builder/pack"
+	"github.com/kaon-faas/kaon/executor/pack"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage/resource"
 )

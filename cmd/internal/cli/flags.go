@@ -177,10 +177,10 @@ func (m *metaFlags) apply(obj metav1.Object) error {
 type resourceFlags struct{ minCPU, maxCPU, minMemory, maxMemory uint32 }
 
 func (r *resourceFlags) register(flags *pflag.FlagSet) {
-	flags.Uint32Var(&r.minCPU, "mincpu", 0, "CPU to request, in millicores; no effect on processes")
-	flags.Uint32Var(&r.maxCPU, "maxcpu", 0, "CPU limit, in millicores; no effect on processes")
-	flags.Uint32Var(&r.minMemory, "minmemory", 0, "memory to request, in MiB; no effect on processes")
-	flags.Uint32Var(&r.maxMemory, "maxmemory", 0, "memory limit, in MiB; no effect on processes")
+	flags.Uint32Var(&r.minCPU, "mincpu", 0, "CPU to request, in millicores; for pods only")
+	flags.Uint32Var(&r.maxCPU, "maxcpu", 0, "CPU limit, in millicores; for pods only")
+	flags.Uint32Var(&r.minMemory, "minmemory", 0, "memory to request, in MiB; for pods only")
+	flags.Uint32Var(&r.maxMemory, "maxmemory", 0, "memory limit, in MiB; for pods only")
 }
 
 func (r *resourceFlags) apply(e edits, to *corev1.ResourceRequirements) error {

@@ -34,6 +34,9 @@ func (a *app) functionCommand() *cobra.Command {
 		},
 	}}
 	get := n.show("get", "Print a function's code", func(ctx context.Context, _ outputFormat, fn *resource.Function) error {
+		if fn.IsContainer() {
+			return fmt.Errorf("%q is a container function, which has no code; -o yaml shows its image", fn.Name)
+		}
 		pkg, err := client.Get[*resource.Package](ctx, a.client(), fn.PackageKey())
 		if err != nil {
 			return err
@@ -52,7 +55,7 @@ func (a *app) functionCommand() *cobra.Command {
 		unsupported(cmd.Flags(), whyAbsent, "version", "alias")
 	}
 	return group("function", "Deploy, call and inspect functions", []string{"fn"},
-		createFunction(n), updateFunction(n), get, getMeta, describe, n.list(nil), n.remove(nil), testFunction(n), functionLogs(n), pods, n.wait(), a.deadLetterCommand())
+		createFunction(n), updateFunction(n), writeContainer(n, true), writeContainer(n, false), get, getMeta, describe, n.list(nil), n.remove(nil), testFunction(n), functionLogs(n), pods, n.wait(), a.deadLetterCommand())
 }
 
 func (a *app) field(name string, format string, args ...any) {
@@ -120,9 +123,15 @@ func (a *app) describeTriggers(ctx context.Context, function string) error {
 			a.field("Topic", "%s on %s (%s)", t.Spec.Topic, t.Spec.MessageQueueType, t.Name)
 		}
 	}
+	watching, watchesErr := client.All[*resource.KubernetesWatchTrigger](ctx, a.client(), a.namespace)
+	for _, t := range watching {
+		if t.Spec.FunctionRef.Name == function {
+			a.field("Watch", "%s (%s)", t.Spec.Type, t.Name)
+		}
+	}
 	b, err := a.waiting(ctx, func(b client.Backlog) bool { return b.Function == function })
 	if b != (client.Backlog{}) {
 		a.field("Backlog", "%d unread, %d queued, %d running, %d retrying, %d dead", b.Unread, b.Queued, b.Running, b.Retrying, b.Dead)
 	}
-	return cmp.Or(timersErr, queuesErr, err)
+	return cmp.Or(timersErr, queuesErr, watchesErr, err)
 }

@@ -59,7 +59,7 @@ func (a *app) test(ctx context.Context, f *testFlags) error {
 		return err
 	}
 	// A transport rather than a client, so that redirects and compression reach the user as they are.
-	response, err := (&http.Transport{Proxy: http.ProxyFromEnvironment, DisableCompression: true}).RoundTrip(request)
+	response, err := a.transport.RoundTrip(request)
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), fmt.Errorf("reach the gateway at %s, which KAON_GATEWAY_URL can change: %w", request.URL.Host, err))
 	}

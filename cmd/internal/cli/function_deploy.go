@@ -180,7 +180,9 @@ func (a *app) updateFunction(ctx context.Context, f *functionFlags, force bool, 
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(f.code.check(), edit(fn), valid(fn), a.useEnvironment(ctx, fn.Spec.Environment.Name, &f.code)); err != nil {
+	if fn.IsContainer() {
+		return fmt.Errorf(`%q is a container function; change it with "kaon fn update-container"`, fn.Name)
+	} else if err := cmp.Or(f.code.check(), edit(fn), valid(fn), a.useEnvironment(ctx, fn.Spec.Environment.Name, &f.code)); err != nil {
 		return err
 	}
 	affected := []string{f.name}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/kaon-faas/kaon/storage/resource"
 )
@@ -34,16 +35,25 @@ func (f *functionFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.pkg, "pkgname", "", "an existing package to take the code from, or the name of the new one")
 	flags.StringVar(&f.entryPoint, "entrypoint", "", "what to call in the code")
 	flags.StringVar(&f.executor, "executortype", resource.ExecutorPool, "poolmgr or newdeploy")
-	flags.IntVar(&f.timeout, "fntimeout", 60, "seconds that one call may run")
-	flags.IntVar(&f.idleTimeout, "idletimeout", 120, "seconds that an unused instance is kept")
-	flags.IntVar(&f.specializeTimeout, "specializationtimeout", 120, "seconds that a cold start may take; at least 120")
 	flags.IntVar(&f.concurrency, "concurrency", 500, "most instances")
 	flags.IntVar(&f.requestsPerPod, "requestsperpod", 1, "most calls at once in one instance")
 	flags.BoolVar(&f.onceOnly, "onceonly", false, "give every call a fresh instance")
 	flags.IntVar(&f.retainPods, "retainpods", 0, "instances to keep however long they are idle")
+	f.registerRunning(flags, 120)
+	unsupported(flags, whyAbsent,
+		"expose-as-mcp!", "tool-description", "tool-input-schema", "tool-name",
+		"versioning", "retain-versions", "provisioned-concurrency", "provisioned-schedule",
+		"state!", "state-keyspace", "state-max-keys", "state-max-value-bytes", "state-ttl", "state-sticky-source", "state-sticky-name")
+}
+
+// registerRunning adds the flags that a container function has too.
+func (f *functionFlags) registerRunning(flags *pflag.FlagSet, idle int) {
+	flags.IntVar(&f.timeout, "fntimeout", 60, "seconds that one call may run")
+	flags.IntVar(&f.idleTimeout, "idletimeout", idle, "seconds that an unused instance is kept")
+	flags.IntVar(&f.specializeTimeout, "specializationtimeout", 120, "seconds that a cold start may take; at least 120")
 	flags.IntVar(&f.minScale, "minscale", 1, "fewest instances of a newdeploy function")
 	flags.IntVar(&f.maxScale, "maxscale", 0, "most instances of a newdeploy function (default --minscale)")
-	flags.IntVar(&f.targetCPU, "targetcpu", 80, "no effect on processes, which scale on their backlog")
+	flags.IntVar(&f.targetCPU, "targetcpu", 80, "on Kubernetes, the percent of its CPU request at which a newdeploy function gains pods")
 	flags.BoolVar(&f.streaming, "streaming", false, "time the pauses of an answer, not the whole call")
 	flags.StringVar(&f.streamProtocol, "streamingprotocol", "auto", "auto, sse, chunked or websocket, which all stream alike")
 	flags.IntVar(&f.streamIdleTimeout, "streamingidletimeout", 60, "seconds that a stream may pause")
@@ -53,22 +63,23 @@ func (f *functionFlags) register(cmd *cobra.Command) {
 	f.async.register(flags)
 	f.resources.register(flags)
 	f.meta.register(flags)
-	unsupported(flags, whyAbsent,
-		"expose-as-mcp!", "tool-description", "tool-input-schema", "tool-name",
-		"versioning", "retain-versions", "provisioned-concurrency", "provisioned-schedule",
-		"state!", "state-keyspace", "state-max-keys", "state-max-value-bytes", "state-ttl", "state-sticky-source", "state-sticky-name")
 }
 
 // apply sets all but the function's environment and package.
 func (f *functionFlags) apply(e edits, fn *resource.Function) error {
 	s := &fn.Spec
 	set(e, "entrypoint", &s.Package.FunctionName, f.entryPoint)
-	set(e, "fntimeout", &s.FunctionTimeout, f.timeout)
-	set(e, "idletimeout", &s.IdleTimeout, f.idleTimeout)
 	set(e, "concurrency", &s.Concurrency, f.concurrency)
 	set(e, "requestsperpod", &s.RequestsPerPod, f.requestsPerPod)
 	set(e, "onceonly", &s.OnceOnly, f.onceOnly)
 	set(e, "retainpods", &s.RetainPods, f.retainPods)
+	return f.applyRunning(e, fn)
+}
+
+func (f *functionFlags) applyRunning(e edits, fn *resource.Function) error {
+	s := &fn.Spec
+	set(e, "fntimeout", &s.FunctionTimeout, f.timeout)
+	set(e, "idletimeout", &s.IdleTimeout, f.idleTimeout)
 	return errors.Join(
 		f.applyStrategy(e, &s.InvokeStrategy.ExecutionStrategy), f.applyStreaming(e, s), f.uses.apply(e, fn), f.async.apply(e, s),
 		mergeVariables("env-var", &s.Env, f.variables), f.resources.apply(e, &s.Resources), f.meta.apply(&fn.ObjectMeta))
@@ -80,8 +91,8 @@ func (f *functionFlags) applyStrategy(e edits, s *resource.ExecutionStrategy) er
 	}
 	set(e, "specializationtimeout", &s.SpecializationTimeout, f.specializeTimeout)
 	if e.has("executortype") && s.ExecutorType != f.executor {
-		if f.executor != resource.ExecutorPool && f.executor != resource.ExecutorNewDeploy {
-			return fmt.Errorf("--executortype must be poolmgr or newdeploy, not %q", f.executor)
+		if f.executor != resource.ExecutorPool && f.executor != resource.ExecutorNewDeploy && e.given("executortype") {
+			return fmt.Errorf(`--executortype must be poolmgr or newdeploy, not %q; "kaon fn run-container" runs an image`, f.executor)
 		}
 		*s = resource.ExecutionStrategy{ExecutorType: f.executor, SpecializationTimeout: s.SpecializationTimeout}
 		e.isNew = true // the new executor's settings start from their defaults

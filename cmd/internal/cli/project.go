@@ -131,7 +131,7 @@ func (p *project) await(ctx context.Context, api *client.Client, folder *spec.Fo
 			if !broken[obj.PackageKey()] {
 				err = api.WaitLoaded(ctx, key)
 			}
-		case *resource.TimeTrigger, *resource.MessageQueueTrigger:
+		case *resource.TimeTrigger, *resource.MessageQueueTrigger, *resource.KubernetesWatchTrigger:
 			p.awaitVerdict(ctx, api, obj.ResourceKind(), key)
 		}
 		if err != nil {

@@ -9,7 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
+	"net/http"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -25,7 +25,6 @@ import (
 	"github.com/kaon-faas/kaon/executor/runtimes/golang"
 	"github.com/kaon-faas/kaon/logging"
 	"github.com/kaon-faas/kaon/router/controller/client"
-	"github.com/kaon-faas/kaon/storage/disk"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
@@ -38,7 +37,9 @@ type app struct {
 	namespace   string
 	dataDir     string
 	verbosity   int
+	kubeContext string
 	api         *client.Client
+	transport   http.RoundTripper // of api, once there is one
 	warned      sync.Map
 
 	// These are set by the flags that several commands have.
@@ -80,8 +81,8 @@ func (a *app) root() *cobra.Command {
   kaon up                                        start a server
   kaon fn create --code hello.py --url /hello    deploy a function
 
-The other commands find a server on this machine by its data folder, or any
-server by KAON_URL and KAON_TOKEN.`,
+The other commands find a server on this machine by its data folder, or else one
+in the cluster of your kubeconfig, or any server by KAON_URL and KAON_TOKEN.`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -90,9 +91,12 @@ server by KAON_URL and KAON_TOKEN.`,
 	flags.StringVarP(&a.namespace, "namespace", "n", cmp.Or(os.Getenv("KAON_NAMESPACE"), os.Getenv("FISSION_DEFAULT_NAMESPACE"), resource.DefaultNamespace), "namespace to work in")
 	flags.StringVar(&a.dataDir, "data-dir", cmp.Or(os.Getenv("KAON_DATA_DIR"), defaultDataDir()), "the server's data folder")
 	flags.IntVarP(&a.verbosity, "verbosity", "v", 1, "0 hides warnings; 2 also shows each API request")
-	unsupported(flags, "Kaon is reached by KAON_URL, not through Kubernetes", "kube-context")
+	flags.StringVar(&a.kubeContext, "kube-context", "", "use the server in this context's cluster")
 
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		if !cmd.Flags().Changed("namespace") && os.Getenv("KAON_NAMESPACE")+os.Getenv("FISSION_DEFAULT_NAMESPACE") == "" && cmd.Name() != "up" {
+			a.namespace = a.contextNamespace()
+		}
 		if a.namespace = cmp.Or(a.namespace, resource.DefaultNamespace); !resource.ValidName(a.namespace) {
 			return fmt.Errorf("namespace %q must be at most 63 lower-case letters, digits and '-'", a.namespace)
 		}
@@ -104,7 +108,7 @@ server by KAON_URL and KAON_TOKEN.`,
 		}
 		return fmt.Errorf("%w; see \"%s --help\"", err, cmd.CommandPath())
 	})
-	root.AddCommand(a.upCommand(), a.environmentCommand(), a.functionCommand(), a.routeCommand(), a.timerCommand(), a.queueCommand(),
+	root.AddCommand(a.upCommand(), a.environmentCommand(), a.functionCommand(), a.routeCommand(), a.timerCommand(), a.queueCommand(), a.watchCommand(),
 		a.topicCommand(), a.invocationCommand(), a.packageCommand(), a.archiveCommand(), a.specCommand(), a.versionCommand(),
 		valuesCommand[*resource.Secret](a, "Keep credentials for functions and brokers", "secrets"),
 		valuesCommand[*resource.ConfigMap](a, "Keep settings for functions", "configmaps", "cm"))
@@ -159,37 +163,6 @@ func defaultDataDir() string {
 		return filepath.Join(home, "Library", "Application Support", "kaon")
 	}
 	return filepath.Join(home, ".local", "share", "kaon")
-}
-
-// client finds the server. The data folder's token is sent to that folder's server only.
-func (a *app) client() *client.Client {
-	if a.api != nil {
-		return a.api
-	}
-	local := cmp.Or(disk.ReadAddress(a.dataDir), "http://"+defaultAPIAddr)
-	address := cmp.Or(os.Getenv("KAON_URL"), local)
-	if !strings.Contains(address, "://") {
-		address = "http://" + address
-	}
-	a.api = &client.Client{URL: address, Token: os.Getenv("KAON_TOKEN"), Warn: a.warn}
-	if a.api.Token == "" && sameServer(address, local) {
-		a.api.Token = disk.ReadToken(a.dataDir)
-	}
-	if a.verbosity > 1 {
-		a.api.HTTP = tracingClient(a.errOut)
-	}
-	return a.api
-}
-
-func sameServer(a, b string) bool {
-	host := func(address string) string {
-		u, err := url.Parse(address)
-		if err != nil {
-			return address
-		}
-		return strings.Replace(u.Host, "localhost:", "127.0.0.1:", 1)
-	}
-	return host(a) == host(b)
 }
 
 func (a *app) key(name string) resource.Key { return resource.Key{Namespace: a.namespace, Name: name} }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -19,9 +20,10 @@ type routeFlags struct {
 	mode                    string
 	delivery                deliveryFlags
 
-	createIngress           bool
-	ingressRule, ingressTLS string
-	ingressAnnotations      []string
+	createIngress                         bool
+	ingressRule, ingressTLS               string
+	ingressAnnotations, configAnnotations []string
+	config                                resource.RouteConfig
 }
 
 // registerPath adds the flags that "fn create" has too.
@@ -39,11 +41,16 @@ func (f *routeFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.host, "host", "", "route only requests for this host, port included")
 	flags.StringVar(&f.mode, "invocation-mode", "", "async stores every call and answers 202 at once; sync undoes that. The retry and topic flags are for such calls")
 	f.delivery.register(flags)
-	flags.BoolVar(&f.createIngress, "createingress", false, "no effect without Kubernetes")
-	flags.StringVar(&f.ingressRule, "ingressrule", "", "HOST=PATH; no effect without Kubernetes")
-	flags.StringArrayVar(&f.ingressAnnotations, "ingressannotation", nil, "KEY=VALUE; no effect without Kubernetes")
-	flags.StringVar(&f.ingressTLS, "ingresstls", "", "no effect without Kubernetes")
-	unsupported(flags, "there is no Kubernetes to make a route in", "route-provider", "route-host", "route-path", "route-annotation", "route-tls", "gateway")
+	flags.BoolVar(&f.createIngress, "createingress", false, "on Kubernetes, make an Ingress for the route")
+	flags.StringVar(&f.ingressRule, "ingressrule", "", "its host and path, as HOST=PATH (default: the route's)")
+	flags.StringArrayVar(&f.ingressAnnotations, "ingressannotation", nil, "an annotation of it, as KEY=VALUE; repeatable")
+	flags.StringVar(&f.ingressTLS, "ingresstls", "", "the secret, in Kaon's namespace, with its certificate")
+	flags.StringVar(&f.config.Provider, "route-provider", "", "ingress, which is the newer way to ask for one, with the other --route flags")
+	flags.StringArrayVar(&f.config.Hostnames, "route-host", nil, "a host of it; repeatable")
+	flags.StringVar(&f.config.Path, "route-path", "", "its path (default: the route's)")
+	flags.StringArrayVar(&f.configAnnotations, "route-annotation", nil, "an annotation of it, as KEY=VALUE; repeatable")
+	flags.StringVar(&f.config.TLS, "route-tls", "", "the secret, in Kaon's namespace, with its certificate")
+	unsupported(flags, "Kaon makes Ingresses only; point an HTTPRoute of your own at its gateway's Service", "gateway")
 	unsupported(flags, whyAbsent, "function-alias", "function-version")
 }
 
@@ -75,6 +82,20 @@ func (f *routeFlags) apply(e edits, s *resource.HTTPTriggerSpec) (err error) {
 		}
 	}
 
+	if e.given("route-provider", "route-host", "route-path", "route-annotation", "route-tls") {
+		s.RouteConfig = cmp.Or(s.RouteConfig, new(resource.RouteConfig))
+		annotations, err := pairs("route-annotation", f.configAnnotations)
+		if err != nil {
+			return err
+		}
+		set(e, "route-provider", &s.RouteConfig.Provider, f.config.Provider)
+		set(e, "route-host", &s.RouteConfig.Hostnames, f.config.Hostnames)
+		set(e, "route-path", &s.RouteConfig.Path, f.config.Path)
+		set(e, "route-annotation", &s.RouteConfig.Annotations, annotations)
+		if set(e, "route-tls", &s.RouteConfig.TLS, f.config.TLS); e.given("route-provider") && f.config.Provider == "" {
+			s.RouteConfig = nil
+		}
+	}
 	set(e, "createingress", &s.CreateIngress, f.createIngress)
 	set(e, "ingresstls", &s.IngressConfig.TLS, f.ingressTLS)
 	if e.given("ingressrule") {

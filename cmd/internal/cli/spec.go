@@ -113,7 +113,7 @@ func (a *app) validateSpecs() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		_, err = a.client().Info(ctx)
+		info, err := a.client().Info(ctx)
 		exists := func(resource.Kind, resource.Key) bool { return false }
 		if err == nil {
 			_, err = folder.Plan(ctx, a.client(), options)
@@ -125,7 +125,7 @@ func (a *app) validateSpecs() *cobra.Command {
 			a.warn("the folder was not compared with a server: " + err.Error())
 			err = nil
 		}
-		for _, warning := range append(folder.Warnings, folder.Advice(exists)...) {
+		for _, warning := range append(folder.Warnings, folder.Advice(cmp.Or(info.Platform, resource.OneMachine), exists)...) {
 			a.warn(warning)
 		}
 		if err == nil {

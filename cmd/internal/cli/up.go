@@ -22,6 +22,7 @@ import (
 	"github.com/kaon-faas/kaon/cmd/internal/server"
 	"github.com/kaon-faas/kaon/cmd/internal/spec"
 	"github.com/kaon-faas/kaon/executor/fetch"
+	"github.com/kaon-faas/kaon/storage/resource"
 )
 
 const defaultAPIAddr = "127.0.0.1:8081"
@@ -61,7 +62,7 @@ token is KAON_TOKEN, or else generated once and kept in the data folder.`,
 	flags.StringVar(&cfg.Go, "go", "go", "the Go toolchain")
 	flags.Var((*positive)(&cfg.MaxBuilds), "max-builds", "most builds at once")
 	flags.DurationVar(&cfg.BuildTimeout, "build-timeout", 15*time.Minute, "how long a build may run")
-	flags.StringVar(&cfg.ArchiveStore, "archive-store", "", "where archives are stored: disk, bus or s3://BUCKET/PREFIX (default: disk, or bus with --nats-url)")
+	flags.StringVar(&cfg.ArchiveStore, "archive-store", "", "where archives are stored: disk, bus or s3://BUCKET/PREFIX (default: disk for a server that is alone, and else bus)")
 	flags.StringVar(&cfg.S3Endpoint, "s3-endpoint", "", "the URL of an S3 service other than AWS")
 	flags.StringVar(&cfg.S3Region, "s3-region", "", "the bucket's region (default: ask the service)")
 	flags.DurationVar(&cfg.ArchiveGrace, "archive-grace", 24*time.Hour, "how long an archive that nothing uses is kept")
@@ -84,8 +85,32 @@ token is KAON_TOKEN, or else generated once and kept in the data folder.`,
 	flags.DurationVar(&cfg.QueueTimeout, "queue-timeout", 2*time.Minute, "how long a call may wait for an instance")
 	flags.DurationVar(&cfg.CallerTimeout, "caller-timeout", time.Minute, "how long a caller may stall, or leave its connection idle")
 	flags.DurationVar(&cfg.ShutdownTimeout, "shutdown-timeout", 30*time.Second, "how long a stop waits for calls in flight")
+	flags.DurationVar(&cfg.ShutdownDelay, "shutdown-delay", 0, "how long a stop goes on serving first, with /readyz failing, for a load balancer to notice")
 	flags.BoolVar(&cfg.Debug, "debug", false, "log every invocation, and honour X-Fission-Debug")
+	registerCluster(flags, &cfg)
 	return cmd
+}
+
+// registerCluster adds the flags for several servers, and for Kubernetes. The Helm chart sets them.
+func registerCluster(flags *pflag.FlagSet, cfg *server.Config) {
+	host, _ := os.Hostname() // else the flag is required
+	flags.StringVar(&cfg.GatewayURL, "gateway-url", "", "how functions and the CLI reach the gateway (default: by --gateway-addr)")
+	flags.BoolVar(&cfg.GatewayOnly, "gateway-only", false, "with --nats-url, serve routes and the API, and never run functions")
+	flags.StringSliceVar(&cfg.Cluster.Peers, "cluster-peers", nil, "the --cluster-addr of each of three or more servers, this one too, whose embedded buses then form one")
+	flags.StringVar(&cfg.Cluster.Addr, "cluster-addr", "127.0.0.1:6222", "where those servers reach this one")
+	flags.StringVar(&cfg.Cluster.Name, "cluster-name", host, "this server's name among them")
+	flags.Var((*positive)(&cfg.BusReplicas), "bus-replicas", "how many servers keep each new stream (default: 3 with --cluster-peers, and else 1)")
+	flags.StringVar(&cfg.Kubeconfig, "kubeconfig", "", "the cluster for watch triggers and for --kubernetes (default: as for kubectl, or the pod's own)")
+	flags.BoolVar(&cfg.Kubernetes, "kubernetes", false, "keep resources in that cluster, and run functions and builds in its pods")
+	flags.StringSliceVar(&cfg.Namespaces, "namespaces", nil, "the cluster's namespaces to serve (default: all)")
+	flags.StringVar(&cfg.Installation, "installation", "", "the ClusterRole that owns all that this server makes there")
+	flags.StringVar(&cfg.Image, "image", "", "Kaon's image, beside which are those of its runtimes")
+	flags.BoolVar(&cfg.SubstituteImages, "substitute-images", false, "run those in place of Fission's official images")
+	flags.StringVar(&cfg.PodTemplate, "pod-template", "", "a file with the spec that every function's and builder's pod starts from")
+	flags.BoolVar(&cfg.NetworkPolicies, "network-policies", false, "let only Kaon's servers connect to those pods")
+	flags.StringVar(&cfg.GatewayService, "gateway-service", "kaon-gateway", "the Service, in this server's namespace, that Ingresses point at")
+	flags.BoolVar(&cfg.PauseTriggers, "pause-triggers", false, "let no timer, queue or watch take events in, as while Fission still does")
+	flags.BoolVar(&cfg.PauseBuilds, "pause-builds", false, "build nothing, and leave packages' status alone")
 }
 
 // completeConfig reads the variables, and reports every bad value together.
@@ -109,7 +134,7 @@ func (a *app) completeConfig(cmd *cobra.Command, cfg *server.Config, sync *strin
 			_, err := strconv.ParseUint(port, 10, 16)
 			require(err == nil, "--%s must be HOST:PORT, such as %s, not %q", flag.Name, flag.DefValue, value)
 		} else if d, err := time.ParseDuration(value); flag.Value.Type() == "duration" {
-			require(err == nil && d > 0, "--%s must be above zero, not %s", flag.Name, value)
+			require(err == nil && (d > 0 || value == flag.DefValue), "--%s must be above zero, not %s", flag.Name, value)
 		}
 	})
 	require(*sync == "always" || *sync == "interval", "--sync must be always or interval, not %q", *sync)
@@ -120,6 +145,14 @@ func (a *app) completeConfig(cmd *cobra.Command, cfg *server.Config, sync *strin
 	require(cfg.MaxStorage == 0 || cfg.MaxStorage >= 1<<20, "--max-storage must be at least 1MiB")
 	require(a.dataDir != "", "there is no home folder to keep data in; give --data-dir")
 	cfg.Token = os.Getenv("KAON_TOKEN")
+	peers := len(cfg.Cluster.Peers)
+	require(peers == 0 || peers >= 3 && cfg.NATSURL == "" && cfg.Token != "" && cfg.Cluster.Name != "", "--cluster-peers needs three or more servers with the same KAON_TOKEN, and no --nats-url")
+	require(cfg.BusReplicas <= max(peers, 1) || cfg.NATSURL != "", "--bus-replicas needs as many --cluster-peers, or a --nats-url")
+	require(!cfg.GatewayOnly || cfg.NATSURL != "", "--gateway-only needs a --nats-url")
+	require(!cfg.Kubernetes || cfg.Image != "" && cfg.Installation != "", "--kubernetes needs --image and --installation; the Helm chart in deploy/chart sets them")
+	require(cfg.Kubernetes || len(cfg.Namespaces) == 0 && cfg.Image+cfg.Installation+cfg.PodTemplate == "" && !cfg.SubstituteImages && !cfg.NetworkPolicies,
+		"--namespaces, --installation, --image, --substitute-images, --pod-template and --network-policies need --kubernetes")
+	require(!slices.ContainsFunc(cfg.Namespaces, func(name string) bool { return !resource.ValidName(name) }), "--namespaces must be names of namespaces, with commas between them")
 	require(!strings.ContainsFunc(cfg.Token, func(r rune) bool { return r <= ' ' || r > '~' }), "KAON_TOKEN must be visible ASCII, with no spaces")
 	if len(problems) > 0 {
 		return errors.New(strings.Join(problems, "; "))

@@ -34,12 +34,13 @@ func (a *app) versionCommand() *cobra.Command {
 	return cmd
 }
 
-type tracer struct{ to io.Writer }
-
-func tracingClient(to io.Writer) *http.Client { return &http.Client{Transport: tracer{to}} }
+type tracer struct {
+	to   io.Writer
+	next http.RoundTripper
+}
 
 func (t tracer) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := http.DefaultTransport.RoundTrip(request)
+	response, err := t.next.RoundTrip(request)
 	if err == nil {
 		fmt.Fprintln(t.to, request.Method, request.URL.Redacted(), response.Status)
 	}

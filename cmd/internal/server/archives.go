@@ -3,14 +3,12 @@ package server
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kaon-faas/kaon/builder"
-	"github.com/kaon-faas/kaon/builder/local"
 	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/executor"
 	"github.com/kaon-faas/kaon/storage"
@@ -32,7 +30,7 @@ func (s *Server) openArchives(ctx context.Context) error {
 		bucket, err := s3.Open(ctx, s3.Config{URL: s.ArchiveStore, Endpoint: s.S3Endpoint, Region: s.S3Region})
 		s.archives = storage.Layers{bucket, onDisk, onBus}
 		return err
-	case s.ArchiveStore == "bus", s.ArchiveStore == "" && s.NATSURL != "": // servers that share a bus share no disk
+	case s.ArchiveStore == "bus", s.ArchiveStore == "" && (s.NATSURL != "" || s.Kubernetes || len(s.Cluster.Peers) > 0): // servers that share a bus share no disk
 		s.archives = storage.Layers{onBus, onDisk}
 	default:
 		s.archives = storage.Layers{onDisk, onBus}
@@ -62,13 +60,17 @@ func (l *leader) serveArchives(ctx context.Context) error {
 	keeper := &storage.Keeper{Archives: l.archives, Referenced: l.referenced}
 	builds := builder.New(builder.Config{
 		Store: l.store, Cache: l.cache, Keeper: keeper, Results: l.builds, MaxBuilds: l.MaxBuilds, Timeout: l.BuildTimeout, Log: l.Log,
-		Backend: &local.Backend{
-			Dir: filepath.Join(l.folder.Path(disk.RunDir), "builds"), Home: l.folder.Path(disk.CacheDir), Go: l.Go,
-			Runtimes: l.backend.Runtimes(), Archives: l.archives, Limits: l.Archives,
-		},
+		Backend: l.platform.builds,
 	})
 	g, ctx := errgroup.WithContext(ctx)
-	g.Go(func() error { builds.Run(ctx); return nil })
+	g.Go(func() error {
+		for l.prunes(resource.KindPackage) != "" && bus.Pause(ctx, time.Second) { // since a build whose result is dropped would start over for ever
+		}
+		if !l.PauseBuilds {
+			builds.Run(ctx)
+		}
+		return nil
+	})
 	g.Go(func() error { return l.api.AnswerKeeper(ctx, keeper) })
 	for bus.Pause(ctx, min(time.Hour, l.ArchiveGrace)) {
 		removed, err := keeper.Collect(ctx, l.ArchiveGrace, false)

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server/sysmem"
 	"golang.org/x/sys/unix"
 
+	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/executor/fetch"
 )
 
@@ -50,6 +51,17 @@ type Config struct {
 	BuildTimeout, ArchiveGrace         time.Duration
 	ArchiveStore, S3Endpoint, S3Region string
 
+	// Kubernetes keeps resources in a cluster, and runs instances as its pods.
+	Kubernetes, SubstituteImages, NetworkPolicies                bool
+	Kubeconfig, Installation, Image, PodTemplate, GatewayService string
+	Namespaces                                                   []string
+	PauseTriggers, PauseBuilds, GatewayOnly                      bool
+	// GatewayURL, if empty, follows from GatewayAddr.
+	GatewayURL    string
+	Cluster       bus.Cluster
+	BusReplicas   int
+	ShutdownDelay time.Duration
+
 	Version string
 	// BinaryRuntime and GoRuntime are the arguments that make this program run binary.Serve and golang.Serve.
 	BinaryRuntime, GoRuntime string
@@ -61,6 +73,8 @@ type Config struct {
 // instanceMemory is a generous guess at one instance, which leaves room for the rest of the machine.
 const instanceMemory = 128 << 20
 
+const mostInstances = 1000
+
 func defaultMaxInstances() int {
 	memory := sysmem.Memory()
 	if text, err := os.ReadFile("/sys/fs/cgroup/memory.max"); err == nil {
@@ -68,7 +82,7 @@ func defaultMaxInstances() int {
 			memory = min(memory, limit)
 		}
 	}
-	return int(min(max(memory/instanceMemory, 8), 1000))
+	return int(min(max(memory/instanceMemory, 8), mostInstances))
 }
 
 // defaultMaxStorage is half of what the disk would have free without dir.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/kaon-faas/kaon/router/controller"
 	"github.com/kaon-faas/kaon/router/dispatcher"
 	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/kv"
 	"github.com/kaon-faas/kaon/storage/resource"
 	"github.com/kaon-faas/kaon/triggers"
 	"github.com/kaon-faas/kaon/triggers/broker"
@@ -30,15 +32,25 @@ type leader struct {
 	term      bus.Term
 	cache     *storage.Cache
 	api       *controller.Controller
+	platform  platform
 	instances *executor.Executor
 	queue     atomic.Pointer[backlog.Queue] // nil while the journal is being read
 }
 
 func (s *Server) lead(ctx context.Context, term bus.Term, cache *storage.Cache, api *controller.Controller) error {
-	s.Log.Debug("holding the lease", "term", term.ID)
+	level := slog.LevelDebug
+	if s.bus.Replicas() > 1 { // where an operator wants to know which server it is
+		level = slog.LevelInfo
+	}
+	s.Log.Log(ctx, level, "holding the lease", "term", term.ID)
 	l := &leader{Server: s, term: term, cache: cache, api: api}
+	if s.cluster != nil {
+		l.platform = s.onKubernetes(cache)
+	} else {
+		l.platform = s.onThisMachine()
+	}
 	l.instances = executor.New(executor.Config{
-		Backend: s.backend, Store: s.store, Cache: cache, Revisions: s.revisions, Log: s.Log, MaxInstances: s.MaxInstances,
+		Backend: l.platform.instances, Store: s.store, Cache: cache, Revisions: s.revisions, Log: s.Log, MaxInstances: s.MaxInstances,
 		Backlog: func(function resource.Key) int {
 			if q := l.queue.Load(); q != nil {
 				return q.Ready(function.Namespace, function.Name)
@@ -53,7 +65,8 @@ func (s *Server) lead(ctx context.Context, term bus.Term, cache *storage.Cache, 
 	defer stopLending()
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { return l.instances.Run(lending) })
-	g.Go(func() error { return api.Lead(ctx, l.instances, s.output) })
+	g.Go(func() error { return api.Lead(ctx, l.instances, l.platform.logs) })
+	g.Go(func() error { l.platform.run(ctx); return nil })
 	g.Go(func() error { return l.serveArchives(ctx) })
 	g.Go(func() error {
 		defer stopLending()
@@ -67,7 +80,11 @@ func (s *Server) lead(ctx context.Context, term bus.Term, cache *storage.Cache, 
 	})
 	g.Go(func() error {
 		for bus.Pause(ctx, time.Hour) {
-			if err := errors.Join(s.store.Compact(ctx), s.revisions.Compact(ctx), s.builds.Compact(ctx)); err != nil && ctx.Err() == nil {
+			err := errors.Join(s.revisions.Compact(ctx), s.builds.Compact(ctx))
+			if store, onBus := s.store.(*kv.Store); onBus {
+				err = errors.Join(err, store.Compact(ctx))
+			}
+			if err != nil && ctx.Err() == nil {
 				s.Log.Warn("could not compact the store", "error", err)
 			}
 		}
@@ -89,7 +106,7 @@ func (l *leader) serveStored(ctx context.Context) error {
 	}
 	l.queue.Store(q)
 	set := triggers.New(triggers.Config{
-		Store: l.store, Cache: l.cache, Queue: q, Topics: l.topics, NewBroker: l.newBroker, Log: l.Log,
+		Store: l.store, Cache: l.cache, Queue: q, Topics: l.topics, NewBroker: l.newBroker, Cluster: l.watchedCluster, Paused: l.PauseTriggers, Log: l.Log,
 		MaxEventBytes: l.MaxEventBytes, History: l.History, HistoryBytes: l.HistoryBytes,
 	})
 	defer set.Close()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,6 +19,7 @@ import (
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/router/gateway"
 	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/resource"
 )
 
 const ballast = 16 << 20
@@ -52,8 +54,11 @@ func (s *Server) Run(ctx context.Context, alongside func(context.Context) error)
 	defer runtime.KeepAlive(make([]byte, ballast))
 
 	cache, caller := storage.NewCache(s.store, s.Log), bus.NewCaller(s.bus)
+	var leaving atomic.Bool
 	ready := func() error {
 		switch {
+		case leaving.Load():
+			return errors.New("the server is stopping")
 		case !s.bus.Connected():
 			return errors.New("the bus cannot be reached")
 		case !caller.Ready():
@@ -64,24 +69,29 @@ func (s *Server) Run(ctx context.Context, alongside func(context.Context) error)
 	metrics := prometheus.NewRegistry()
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	stored := backlog.NewRemote(s.bus)
+	info := client.Info{Version: s.Version, GatewayURL: s.GatewayURL, Platform: resource.OneMachine}
+	if s.cluster != nil {
+		info.Platform = resource.Kubernetes
+	}
 	api := controller.New(controller.Config{
 		Backlog: stored, Topics: s.topics,
 		Bus: s.bus, Store: s.store, Cache: cache, Archives: s.archives, Tokens: s.tokens, Log: s.Log, Ready: ready,
-		Metrics:         promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}),
-		Info:            client.Info{Version: s.Version, GatewayURL: s.GatewayURL},
+		Metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}),
+		Info:    info, Caveats: s.caveats,
 		MaxArchiveBytes: s.Archives.Packed,
 	})
 	gate := gateway.New(gateway.Config{
 		Backlog: stored, Topics: s.topics, MaxEventBytes: s.MaxEventBytes,
 		Cache: cache, Caller: caller, Tokens: s.tokens, Log: s.Log, Ready: ready, Version: s.Version, Debug: s.Debug,
 		MaxHeaderBytes: int(s.MaxHeaderBytes), MaxBodyBytes: s.MaxBodyBytes,
-		QueueTimeout: s.QueueTimeout, CallerTimeout: s.CallerTimeout, Grace: s.ShutdownTimeout,
+		QueueTimeout: s.QueueTimeout, CallerTimeout: s.CallerTimeout, Grace: s.ShutdownTimeout, Leaving: &leaving,
 	})
 
 	base, joined := newStage(), make(chan struct{})
 	defer base.stop()
 	base.start(s.output.Run)
 	base.start(caller.Run)
+	base.start(s.followDefinitions)
 	base.start(func(ctx context.Context) { api.Join(ctx, func() { close(joined) }) })
 	select {
 	case <-joined: // before the cache lists, so that no change slips between the two
@@ -96,10 +106,16 @@ func (s *Server) Run(ctx context.Context, alongside func(context.Context) error)
 	lease := newStage()
 	defer lease.stop()
 	lease.start(func(ctx context.Context) {
-		s.bus.Lead(ctx, s.folder.ID, func(ctx context.Context, term bus.Term) error { return s.lead(ctx, term, cache, api) })
+		if !s.GatewayOnly {
+			s.bus.Lead(ctx, s.folder.ID, func(ctx context.Context, term bus.Term) error { return s.lead(ctx, term, cache, api) })
+		}
 	})
 
-	g, ctx := errgroup.WithContext(ctx)
+	// A load balancer needs a while to learn of a stop.
+	listening, stopListening := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopListening()
+	defer context.AfterFunc(ctx, func() { leaving.Store(s.ShutdownDelay > 0); time.AfterFunc(s.ShutdownDelay, stopListening) })()
+	g, ctx := errgroup.WithContext(listening)
 	g.Go(func() error { return gate.Run(ctx, s.listeners.gateway) })
 	g.Go(func() error { return api.Run(ctx, s.listeners.api) })
 	g.Go(func() error {

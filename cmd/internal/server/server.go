@@ -8,11 +8,16 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 
+	"github.com/kaon-faas/kaon/builder"
+	"github.com/kaon-faas/kaon/builder/local"
 	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/bus/backlog"
 	"github.com/kaon-faas/kaon/bus/topics"
+	"github.com/kaon-faas/kaon/executor"
 	"github.com/kaon-faas/kaon/executor/process"
 	"github.com/kaon-faas/kaon/executor/runtimes"
 	"github.com/kaon-faas/kaon/logging"
@@ -20,24 +25,28 @@ import (
 	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/disk"
 	"github.com/kaon-faas/kaon/storage/kv"
+	"github.com/kaon-faas/kaon/storage/objects"
+	"github.com/kaon-faas/kaon/storage/resource"
 )
 
 // Server is one Kaon server. Its Config has the values that were chosen for it.
 type Server struct {
 	Config
-	GatewayURL, APIURL, BusURL string
+	APIURL, BusURL string
 
 	listeners listeners
 	folder    *disk.Folder
 	tokens    auth.Tokens
 	bus       *bus.Bus
-	store     *kv.Store
+	store     storage.Store
 	revisions *kv.Records
 	builds    *kv.Records
 	archives  storage.Archives
 	topics    *topics.Topics
 	output    *logging.Collector
-	backend   *process.Backend
+	// There is either a backend or a cluster.
+	backend *process.Backend
+	cluster *cluster
 }
 
 // Open takes the ports and the data folder, and connects to the bus.
@@ -50,8 +59,8 @@ func Open(ctx context.Context, cfg Config) (_ *Server, err error) {
 	if s.listeners, err = listen(cfg); err != nil {
 		return nil, err
 	}
-	s.GatewayURL, s.APIURL = urlOf(s.listeners.gateway), urlOf(s.listeners.api)
-	for _, step := range []func(context.Context) error{s.openFolder, s.openBus, s.openStores, s.openArchives, s.openBackend} {
+	s.GatewayURL, s.APIURL = cmp.Or(s.GatewayURL, urlOf(s.listeners.gateway)), urlOf(s.listeners.api)
+	for _, step := range []func(context.Context) error{s.openCluster, s.openFolder, s.openBus, func(ctx context.Context) error { return s.bus.Await(ctx, s.openStores) }, s.openArchives, s.openBackend} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
@@ -77,7 +86,7 @@ func (s *Server) Close() (err error) {
 func (s *Server) openFolder(ctx context.Context) (err error) {
 	// A bus that cannot be joined should leave no new folder behind.
 	if s.NATSURL != "" {
-		s.bus, err = bus.Open(ctx, bus.Config{URL: s.NATSURL, Token: cmp.Or(s.Token, disk.ReadToken(s.DataDir))}, s.Log)
+		s.bus, err = bus.Open(ctx, bus.Config{URL: s.NATSURL, Token: cmp.Or(s.Token, disk.ReadToken(s.DataDir)), Replicas: s.BusReplicas}, s.Log)
 	}
 	if err == nil {
 		s.folder, err = disk.Open(s.DataDir)
@@ -93,7 +102,7 @@ func (s *Server) openBus(ctx context.Context) (err error) {
 	if s.bus == nil {
 		dir := s.folder.Path(disk.BusDir)
 		s.MaxStorage = cmp.Or(s.MaxStorage, defaultMaxStorage(s.DataDir, dir))
-		cfg := bus.Config{Token: s.Token, Addr: s.BusAddr, Dir: dir, MaxStorage: s.MaxStorage, SyncInterval: s.SyncInterval}
+		cfg := bus.Config{Token: s.Token, Addr: s.BusAddr, Dir: dir, MaxStorage: s.MaxStorage, SyncInterval: s.SyncInterval, Cluster: s.Cluster, Replicas: s.BusReplicas}
 		if s.bus, err = bus.Open(ctx, cfg, s.Log); err != nil {
 			return err
 		}
@@ -103,8 +112,10 @@ func (s *Server) openBus(ctx context.Context) (err error) {
 }
 
 func (s *Server) openStores(ctx context.Context) (err error) {
-	if s.store, err = kv.Open(ctx, s.bus, s.Log); err != nil {
-		return err
+	if s.cluster == nil {
+		if s.store, err = kv.Open(ctx, s.bus, s.Log); err != nil {
+			return err
+		}
 	}
 	if s.revisions, err = kv.OpenRecords(ctx, s.bus, "revisions"); err != nil {
 		return err
@@ -113,10 +124,14 @@ func (s *Server) openStores(ctx context.Context) (err error) {
 		return err
 	}
 	s.topics, err = topics.Open(ctx, s.bus)
-	return err
+	return cmp.Or(err, backlog.NewRemote(s.bus).Prepare(ctx), objects.New(s.bus).Prepare(ctx))
 }
 
 func (s *Server) openBackend(context.Context) (err error) {
+	if s.cluster != nil {
+		s.MaxInstances = cmp.Or(s.MaxInstances, mostInstances)
+		return nil
+	}
 	s.MaxInstances = cmp.Or(s.MaxInstances, defaultMaxInstances())
 	self := "/proc/self/exe" // which still works once the file has been replaced by an upgrade
 	if runtime.GOOS != "linux" {
@@ -144,4 +159,26 @@ func (s *Server) openBackend(context.Context) (err error) {
 		Log:    s.Log,
 	})
 	return err
+}
+
+// A platform is what the holder of the lease runs functions and builds with, for one term.
+type platform struct {
+	instances executor.Backend
+	builds    builder.Backend
+	logs      func(context.Context, resource.Key) ([]logging.Line, error)
+	// run is any work of its own.
+	run func(context.Context)
+}
+
+func (s *Server) onThisMachine() platform {
+	return platform{
+		instances: s.backend, run: func(context.Context) {},
+		logs: func(_ context.Context, function resource.Key) ([]logging.Line, error) {
+			return s.output.Recent(function), nil
+		},
+		builds: &local.Backend{
+			Dir: filepath.Join(s.folder.Path(disk.RunDir), "builds"), Home: s.folder.Path(disk.CacheDir), Go: s.Go,
+			Runtimes: s.backend.Runtimes(), Archives: s.archives, Limits: s.Archives,
+		},
+	}
 }

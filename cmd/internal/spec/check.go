@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kaon-faas/kaon/builder/pack"
+	"github.com/kaon-faas/kaon/executor/pack"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
@@ -63,7 +63,7 @@ func (f *Folder) checkReferences(o object) error {
 }
 
 // Advice lists what is valid but probably not meant. exists says whether the server has an object.
-func (f *Folder) Advice(exists func(resource.Kind, resource.Key) bool) (advice []string) {
+func (f *Folder) Advice(on resource.Platform, exists func(resource.Kind, resource.Key) bool) (advice []string) {
 	used := map[string]bool{}
 	for _, o := range f.objects {
 		say := func(format string, args ...any) {
@@ -80,7 +80,7 @@ func (f *Folder) Advice(exists func(resource.Kind, resource.Key) bool) (advice [
 				say("no function uses it")
 			}
 		case *resource.Function:
-			if needs = obj.Uses(nil); resource.BuiltInEnvironment(obj.EnvironmentKey()) == nil {
+			if needs = obj.Uses(nil); !obj.IsContainer() && resource.BuiltInEnvironment(obj.EnvironmentKey()) == nil {
 				needs = append(needs, resource.Use{Kind: resource.KindEnvironment, Key: obj.EnvironmentKey()})
 			}
 		}
@@ -89,7 +89,7 @@ func (f *Folder) Advice(exists func(resource.Kind, resource.Key) bool) (advice [
 				say("there is no %s %q", need.Kind.Singular(), need.Key.Name)
 			}
 		}
-		for _, warning := range o.Warnings() {
+		for _, warning := range o.Warnings(on) {
 			say("%s", warning)
 		}
 	}

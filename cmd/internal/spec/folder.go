@@ -14,14 +14,14 @@ import (
 
 	ignore "github.com/sabhiram/go-gitignore"
 
-	"github.com/kaon-faas/kaon/builder/pack"
+	"github.com/kaon-faas/kaon/executor/pack"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
 const archiveScheme = "archive://"
 
 // absentKinds are Fission's that Kaon does not have.
-var absentKinds = []string{"CanaryConfig", "KubernetesWatchTrigger", "FunctionAlias", "FunctionVersion", "Workflow", "WorkflowRun", "FissionTenant"}
+var absentKinds = []string{"CanaryConfig", "FunctionAlias", "FunctionVersion", "Workflow", "WorkflowRun", "FissionTenant"}
 
 // Folder is the content of a spec folder, found valid.
 type Folder struct {
@@ -218,6 +218,8 @@ func (f *Folder) place(obj resource.Object) {
 	switch obj := obj.(type) {
 	case *resource.Environment:
 		anchor(obj, filepath.Join(f.at.Dir, ".."))
+	case *resource.KubernetesWatchTrigger:
+		references = append(references, &obj.Spec.Namespace)
 	case *resource.Package:
 		references = append(references, &obj.Spec.Environment.Namespace)
 	case *resource.Function:

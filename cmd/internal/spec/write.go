@@ -93,7 +93,7 @@ func Render(namespace string, documents ...any) (text []byte, _ error) {
 
 // Append adds rendered documents to the file of an object, by Fission's name for it, and returns its path.
 func Append(dir string, obj resource.Object, text []byte) (string, error) {
-	prefix := map[resource.Kind]string{resource.KindEnvironment: "env", resource.KindHTTPTrigger: "route", resource.KindMessageQueueTrigger: "mqtrigger"}[obj.ResourceKind()]
+	prefix := map[resource.Kind]string{resource.KindEnvironment: "env", resource.KindHTTPTrigger: "route", resource.KindMessageQueueTrigger: "mqtrigger", resource.KindKubernetesWatchTrigger: "kubewatch"}[obj.ResourceKind()]
 	path := filepath.Join(dir, cmp.Or(prefix, obj.ResourceKind().Singular())+"-"+obj.GetName()+".yaml")
 	old, _ := os.ReadFile(path) // there is usually none
 	if len(old) > 0 {
