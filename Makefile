@@ -1,9 +1,11 @@
-.PHONY: test lint bench
+.PHONY: test lint bench generate images cluster-install test-cluster bench-cluster
 
 # What a target needs and the machine lacks goes to a folder outside the checkout; see .ci/with.
+SERVERS = .ci/with interpreters .ci/with servers
+
 test:
-	.ci/with interpreters .ci/with servers go test -race -count=1 -parallel 4 -timeout 20m ./...
-	.ci/with interpreters .ci/with servers go test -race -count=1 -parallel 4 -timeout 20m ./test/e2e -args -second-gateway
+	$(SERVERS) go test -race -count=1 -parallel 4 -timeout 20m ./...
+	$(SERVERS) go test -race -count=1 -parallel 4 -timeout 20m ./test/e2e -args -second-gateway
 
 lint:
 	.ci/with linters .ci/lint
@@ -12,3 +14,25 @@ bench:
 	dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && \
 	go build -o "$$dir" ./cmd/kaon ./test/bench && \
 	.ci/with interpreters "$$dir/bench" -kaon "$$dir/kaon" $(BENCH)
+
+generate:
+	go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 crd paths=./storage/resource output:crd:dir=deploy/chart/crds
+	rm deploy/chart/crds/_.yaml # which stands for the kinds that are Kubernetes's own
+
+images:
+	deploy/cluster images
+
+# deploy/cluster says how these find a cluster.
+TESTCLUSTER ?= $(if $(IMAGE_LOAD),,$(abspath $(wildcard ../shared/testcluster)))
+export TESTCLUSTER IMAGE_LOAD REPLICAS HELM_FLAGS
+
+cluster-install:
+	deploy/cluster install
+
+test-cluster: cluster-install
+	$(SERVERS) deploy/cluster exec go test -race -count=1 -parallel 4 -timeout 30m ./test/e2e $(TEST) -args -cluster
+
+bench-cluster: cluster-install
+	dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && \
+	CGO_ENABLED=0 go build -o "$$dir" ./cmd/kaon ./test/bench && \
+	deploy/cluster exec "$$dir/bench" -kaon "$$dir/kaon" -cluster -parts calls,cold-starts $(BENCH)

@@ -1,0 +1,59 @@
+# Every image of Kaon's, by target: kaon, binary-env, go-env, go-builder, node-env, php-env and python-env.
+# "make images" builds them all. A runtime's image is also its language's builder, but for Go.
+
+FROM --platform=$BUILDPLATFORM golang:1.26-alpine AS build
+ARG TARGETARCH
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags=-s -o /out/ ./cmd/kaon ./cmd/kaon-pod
+
+FROM alpine:3.22 AS kaon
+COPY --from=build /out/kaon /out/kaon-pod /
+USER 65534:65534
+ENTRYPOINT ["/kaon"]
+
+FROM alpine:3.22 AS binary-env
+RUN apk add --no-cache bash binutils coreutils curl findutils grep
+COPY --from=build /out/kaon-pod /
+ENV HOME=/tmp LANG=C.UTF-8
+USER 65534:65534
+ENTRYPOINT ["/kaon-pod", "binary"]
+
+FROM alpine:3.22 AS go-env
+RUN apk add --no-cache tzdata
+COPY --from=build /out/kaon-pod /
+ENV HOME=/tmp
+USER 65534:65534
+ENTRYPOINT ["/kaon-pod", "go"]
+
+FROM golang:1.26-alpine AS go-builder
+RUN apk add --no-cache git
+COPY --from=build /out/kaon-pod /
+ENV HOME=/tmp GOPATH=/tmp/go CGO_ENABLED=0
+USER 65534:65534
+ENTRYPOINT ["/kaon-pod", "builder"]
+
+FROM node:22-slim AS node-env
+COPY --from=build /out/kaon-pod /
+ENV HOME=/tmp LANG=C.UTF-8
+USER 65534:65534
+ENTRYPOINT ["/kaon-pod", "node"]
+
+FROM debian:12-slim AS php-env
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates composer php-cli php-curl php-mbstring php-nyholm-psr7 php-psr-log php-xml unzip \
+    && rm -rf /var/lib/apt/lists/*
+COPY --from=build /out/kaon-pod /
+ENV HOME=/tmp LANG=C.UTF-8
+USER 65534:65534
+ENTRYPOINT ["/kaon-pod", "php"]
+
+FROM python:3.13-slim AS python-env
+# These are what Fission's functions import without declaring. The image comes with no compiled files, which each pod would then make.
+RUN pip install --no-cache-dir chardet flask gevent hiredis httplib2 python-dateutil redis requests sentry-sdk six \
+    && python -m compileall -q -x 'test|lib2to3' /usr/local/lib
+COPY --from=build /out/kaon-pod /
+ENV HOME=/tmp LANG=C.UTF-8
+USER 65534:65534
+ENTRYPOINT ["/kaon-pod", "python"]

@@ -1,0 +1,190 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: timetriggers.fission.io
+spec:
+  group: fission.io
+  names:
+    kind: TimeTrigger
+    listKind: TimeTriggerList
+    plural: timetriggers
+    singular: timetrigger
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cron
+      name: Cron
+      type: string
+    - jsonPath: .spec.functionref.name
+      name: Function
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A TimeTrigger calls a function on a schedule.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: TimeTriggerSpec is what a user asks of a TimeTrigger.
+            properties:
+              allowOverlap:
+                description: AllowOverlap lets a run start before the one before it
+                  has ended.
+                type: boolean
+              backoffMax:
+                type: string
+              backoffMin:
+                description: BackoffMin is the first wait, by default 1 s. It doubles
+                  up to BackoffMax, by default 5 min.
+                type: string
+              catchUp:
+                description: CatchUp says which of the times that passed while the
+                  timer could not fire still do. Empty means the latest.
+                type: string
+              cron:
+                description: Cron is five fields, six with seconds first, or a descriptor
+                  such as "@daily".
+                type: string
+              draining:
+                type: boolean
+              errorTopic:
+                type: string
+              functionref:
+                description: FunctionRef names the function that a trigger calls,
+                  or several with their shares.
+                properties:
+                  alias:
+                    type: string
+                  functionweights:
+                    additionalProperties:
+                      type: integer
+                    type: object
+                  name:
+                    type: string
+                  type:
+                    type: string
+                  version:
+                    type: string
+                type: object
+              maxRetries:
+                description: MaxRetries is the attempts after the first. With no setting
+                  at all, there are 3 attempts.
+                type: integer
+              method:
+                description: Method and Subpath default to POST and "/".
+                type: string
+              paused:
+                description: Paused stops deliveries. With Draining, the events already
+                  queued are still delivered.
+                type: boolean
+              respTopic:
+                description: ResponseTopic gets the function's answers, and ErrorTopic
+                  word of each dead letter.
+                type: string
+              retryFor:
+                description: RetryFor is how long after the first attempt others are
+                  made. Alone, it lifts the limit on their number.
+                type: string
+              subpath:
+                type: string
+              timezone:
+                description: TimeZone is an IANA name. Empty means UTC.
+                type: string
+            type: object
+          status:
+            description: Status is the part of a status that most kinds share.
+            properties:
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                format: int64
+                type: integer
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

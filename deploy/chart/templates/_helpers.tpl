@@ -1,0 +1,148 @@
+{{- define "kaon.name" -}}
+{{ ternary .Release.Name (printf "%s-kaon" .Release.Name) (contains "kaon" .Release.Name) | trunc 40 | trimSuffix "-" }}
+{{- end }}
+
+{{/* The name of the ClusterRole that owns all that Kaon makes. */}}
+{{- define "kaon.installation" -}}
+{{ printf "%s-%s" .Release.Namespace (include "kaon.name" .) | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "kaon.labels" -}}
+app.kubernetes.io/name: kaon
+app.kubernetes.io/instance: {{ .Release.Name }}
+{{- end }}
+
+{{- define "kaon.embedded" -}}
+{{ if not (or .Values.nats.url .Values.nats.existingSecret) }}true{{ end }}
+{{- end }}
+
+{{- define "kaon.clustered" -}}
+{{ if and (include "kaon.embedded" .) (gt (int .Values.replicas) 1) }}true{{ end }}
+{{- end }}
+
+{{/* The pod of a server or of an extra gateway. It takes the chart's context, with "component" added. */}}
+{{- define "kaon.pod" -}}
+{{- $name := include "kaon.name" . }}
+{{- $image := printf "%s:%s" .Values.image.repository (toString .Values.image.tag) }}
+{{- $server := eq .component "server" }}
+{{- $hasBus := and $server (include "kaon.embedded" .) }}
+metadata:
+  labels:
+    {{- include "kaon.labels" . | nindent 4 }}
+    app.kubernetes.io/component: {{ .component }}
+  annotations:
+    kaon.dev/function-pod: {{ toJson .Values.functionPod | sha256sum }}
+    {{- with .Values.podAnnotations }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  serviceAccountName: {{ $name }}
+  enableServiceLinks: false
+  terminationGracePeriodSeconds: 90
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 65534
+    runAsGroup: 65534
+    fsGroup: 65534
+    fsGroupChangePolicy: OnRootMismatch
+    seccompProfile: {type: RuntimeDefault}
+  imagePullSecrets: [{{ range .Values.image.pullSecrets }}{name: {{ quote . }}}, {{ end }}]
+  nodeSelector: {{ toJson .Values.nodeSelector }}
+  tolerations: {{ toJson .Values.tolerations }}
+  affinity:
+    podAntiAffinity:
+      preferredDuringSchedulingIgnoredDuringExecution:
+        - weight: 100
+          podAffinityTerm:
+            topologyKey: kubernetes.io/hostname
+            labelSelector:
+              matchLabels:
+                {{- include "kaon.labels" . | nindent 16 }}
+                app.kubernetes.io/component: {{ .component }}
+  containers:
+    - name: kaon
+      image: {{ $image }}
+      args:
+        - up
+        - --kubernetes
+        - --installation={{ include "kaon.installation" . }}
+        - --image={{ $image }}
+        - --data-dir=/data/kaon
+        - --pod-template=/etc/kaon/function-pod.yaml
+        - --gateway-addr=0.0.0.0:8080
+        - --api-addr=0.0.0.0:8081
+        - --gateway-service={{ $name }}-gateway
+        - --gateway-url=http://{{ $name }}-gateway.{{ .Release.Namespace }}.svc
+        - --substitute-images={{ .Values.substituteImages }}
+        - --network-policies={{ .Values.networkPolicies }}
+        - --pause-triggers={{ .Values.paused.triggers }}
+        - --pause-builds={{ .Values.paused.builds }}
+        {{- with .Values.namespaces }}
+        - --namespaces={{ join "," . }}
+        {{- end }}
+        {{- if gt (add (int .Values.replicas) (int .Values.gateway.extraReplicas)) 1 }}
+        - --shutdown-delay=4s
+        {{- end }}
+        {{- if not $server }}
+        - --gateway-only
+        {{- end }}
+        {{- if not (include "kaon.embedded" .) }}
+        - --bus-replicas={{ .Values.nats.replicas }}
+        {{- else if not $server }}
+        - --nats-url=nats://{{ $name }}-bus:4222
+        - --bus-replicas={{ min 3 (int .Values.replicas) }}
+        {{- else }}
+        - --bus-addr=0.0.0.0:4222
+        {{- end }}
+        {{- if and $server (include "kaon.clustered" .) }}
+        - --cluster-addr=0.0.0.0:6222
+        {{- range until (int .Values.replicas) }}
+        - --cluster-peers={{ $name }}-{{ . }}.{{ $name }}-peers.{{ $.Release.Namespace }}.svc:6222
+        {{- end }}
+        {{- end }}
+        {{- with .Values.s3.url }}
+        - --archive-store={{ . }}
+        - --s3-endpoint={{ $.Values.s3.endpoint }}
+        - --s3-region={{ $.Values.s3.region }}
+        {{- end }}
+        {{- range .Values.extraArgs }}
+        - {{ quote . }}
+        {{- end }}
+      env:
+        - name: KAON_TOKEN
+          valueFrom: {secretKeyRef: {name: {{ .Values.token.existingSecret | default (printf "%s-token" $name) }}, key: token}}
+        {{- if .Values.nats.existingSecret }}
+        - name: KAON_NATS_URL
+          valueFrom: {secretKeyRef: {name: {{ .Values.nats.existingSecret }}, key: url}}
+        {{- else if .Values.nats.url }}
+        - {name: KAON_NATS_URL, value: {{ quote .Values.nats.url }}}
+        {{- end }}
+        {{- with .Values.extraEnv }}{{ toYaml . | nindent 8 }}{{ end }}
+      {{- with .Values.s3.existingSecret }}
+      envFrom: [{secretRef: {name: {{ . }}}}]
+      {{- end }}
+      ports:
+        - {name: gateway, containerPort: 8080}
+        - {name: api, containerPort: 8081}
+        {{- if $hasBus }}
+        - {name: bus, containerPort: 4222}
+        - {name: peers, containerPort: 6222}
+        {{- end }}
+      readinessProbe: {httpGet: {path: /readyz, port: api}, periodSeconds: 1, timeoutSeconds: 2, failureThreshold: 5}
+      # A replica answers only once it has caught up with the others, which can take long.
+      startupProbe: {httpGet: {path: /healthz, port: api}, periodSeconds: 1, failureThreshold: 1800}
+      livenessProbe: {httpGet: {path: /healthz, port: api}, periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 6}
+      resources: {{ toJson .Values.resources }}
+      securityContext:
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities: {drop: [ALL]}
+      volumeMounts:
+        - {name: data, mountPath: /data}
+        - {name: tmp, mountPath: /tmp}
+        - {name: config, mountPath: /etc/kaon}
+  volumes:
+    - {name: tmp, emptyDir: {}}
+    - {name: config, configMap: {name: {{ $name }}}}
+    {{- if not $hasBus }}
+    - {name: data, emptyDir: {}}
+    {{- end }}
+{{- end }}

@@ -1,0 +1,73 @@
+image:
+  # Kaon's image. Those of its runtimes must be beside it, under the same tag; "make images" builds them all.
+  repository: localhost/kaon/kaon
+  tag: dev
+  # Secrets in this namespace. For functions' pods, set functionPod.imagePullSecrets.
+  pullSecrets: []
+
+# 1, or 3 for a replicated bus. With the embedded bus, this cannot change between 1 and more.
+replicas: 1
+
+# The namespaces to serve, which must exist. Empty means all, and gives Kaon its rights in all.
+namespaces: []
+
+# Run Kaon's runtimes and builders in place of Fission's official images.
+substituteImages: false
+
+# For taking over from Fission while it still runs.
+paused:
+  triggers: false
+  builds: false
+
+token:
+  # A Secret with the admin token under the key "token". If empty, one is generated and kept.
+  existingSecret: ""
+
+# Each replica's volume, for the embedded bus.
+storage:
+  size: 10Gi
+  className: ""
+
+# An outside NATS with JetStream, in place of the embedded bus.
+nats:
+  url: ""
+  # A Secret with the URL under the key "url", for one that has credentials.
+  existingSecret: ""
+  # How many of its servers keep each stream.
+  replicas: 1
+
+# Archives go to the bus unless this is set.
+s3:
+  url: "" # s3://BUCKET/PREFIX
+  endpoint: ""
+  region: ""
+  # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. If empty, the pod's role is used.
+  existingSecret: ""
+
+gateway:
+  # Stateless servers that only take calls, besides the replicas.
+  extraReplicas: 0
+  serviceType: ClusterIP
+  serviceAnnotations: {}
+
+watch:
+  # Watch triggers can see what the cluster's role "view" can, and what these RBAC rules add.
+  extraRules: []
+
+# Let only Kaon connect to functions' pods, and only its replicas to the bus's cluster port.
+networkPolicies: true
+
+# The spec that every function's and builder's pod starts from. A container with no image is the
+# function's or the builder's own, unless it is named "fetcher".
+functionPod: {}
+
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}
+serviceAccountAnnotations: {}
+
+# More flags of "kaon up", and more variables.
+extraArgs: []
+extraEnv: []
