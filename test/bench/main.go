@@ -28,6 +28,8 @@ var (
 	proxyTo     = flag.String("proxy-to", "", "be the bare proxy, in front of this address")
 	parts       = flag.String("parts", "calls,events,cold-starts", "what to measure")
 	queueDir    = flag.String("queue-dir", "", "with -proxy-to, be the plain work queue, which is kept in this folder")
+	listen      = flag.String("listen", "", "as the proxy, listen here and not on an inherited socket")
+	onCluster   = flag.Bool("cluster", false, "measure the release that \"make cluster-install\" made")
 	poolBuffers = flag.Bool("pool-buffers", false, "as the proxy, reuse buffers")
 )
 

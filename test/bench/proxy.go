@@ -13,7 +13,11 @@ import (
 // listener that it inherits. It keeps its connections to the function, without
 // which it would be an easy mark.
 func serveProxy() error {
-	listener, err := net.FileListener(os.NewFile(3, "listener"))
+	open := func() (net.Listener, error) { return net.FileListener(os.NewFile(3, "listener")) }
+	if *listen != "" {
+		open = func() (net.Listener, error) { return net.Listen("tcp", *listen) }
+	}
+	listener, err := open()
 	if err != nil {
 		return err
 	}

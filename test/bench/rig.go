@@ -38,6 +38,8 @@ type rig struct {
 	started []*exec.Cmd
 	api     *client.Client
 	gateway string
+	// variables point the command line at a server that is not the rig's own.
+	variables []string
 }
 
 func newRig(ctx context.Context) (r *rig, err error) {
@@ -48,7 +50,9 @@ func newRig(ctx context.Context) (r *rig, err error) {
 	for name, source := range sources {
 		err = errors.Join(err, os.WriteFile(filepath.Join(r.dir, name), []byte(source), 0o600))
 	}
-	if err == nil {
+	if err == nil && *onCluster {
+		err = r.findRelease()
+	} else if err == nil {
 		err = r.startKaon()
 	}
 	if err != nil {
@@ -58,6 +62,9 @@ func newRig(ctx context.Context) (r *rig, err error) {
 }
 
 func (r *rig) close() {
+	if *onCluster {
+		cleanCluster()
+	}
 	for _, cmd := range r.started {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		_ = cmd.Wait() // it was told to end
@@ -97,6 +104,7 @@ func (r *rig) command(args ...string) *exec.Cmd {
 			cmd.Env = append(cmd.Env, variable)
 		}
 	}
+	cmd.Env = append(cmd.Env, r.variables...)
 	return cmd
 }
 
@@ -159,19 +167,26 @@ func (r *rig) serveFunction(file string) (string, error) {
 
 // paths runs the same function in the same runtime alone, behind the proxy, and in Kaon.
 func (r *rig) paths() ([]path, error) {
+	if *onCluster {
+		return r.clusterPaths()
+	}
 	alone, err := r.serveFunction("noop.js")
 	if err != nil {
 		return nil, err
 	}
 	proxy, err := r.serve(exec.Command(os.Args[0], "-proxy-to", alone))
 	tuned, tunedErr := r.serve(exec.Command(os.Args[0], "-proxy-to", alone, "-pool-buffers"))
+	return r.pathsBy(alone, proxy, tuned), errors.Join(err, tunedErr, r.deploy("shared", "noop.js", "--requestsperpod", "64"), r.deploy("default", "noop.js"))
+}
+
+func (r *rig) pathsBy(alone, proxy, tuned string) []path {
 	return []path{
 		{"The function alone", alone, "/", ""},
 		{"Bare net/http reverse proxy", proxy, "/", ""},
 		{"The same, tuned with a buffer pool", tuned, "/", ""},
 		{"Kaon, one instance (requestsPerPod 64)", r.gateway, "/shared", ""},
 		{"Kaon, defaults (requestsPerPod 1)", r.gateway, "/default", ""},
-	}, errors.Join(err, tunedErr, r.deploy("shared", "noop.js", "--requestsperpod", "64"), r.deploy("default", "noop.js"))
+	}
 }
 
 // coldStarts times each new function's first call, less its second.
@@ -181,6 +196,9 @@ func (r *rig) coldStarts() error {
 	for i, language := range []struct{ name, image, file string }{
 		{"Node.js", "fission/node-env", "noop.js"}, {"Python", "fission/python-env", "noop.py"}, {"Python with Flask", "fission/python-env", "flask.py"},
 	} {
+		if *onCluster && i > 0 { // each takes seconds there
+			break
+		}
 		env := "cold" + strconv.Itoa(i)
 		if err := r.kaon("env", "create", "--name", env, "--image", language.image); err != nil {
 			return err

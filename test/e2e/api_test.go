@@ -36,14 +36,15 @@ func TestTheOpenAPIDocumentDescribesTheServer(t *testing.T) {
 		"httptriggers": `{"metadata": {"name": "x"}, "spec": {"relativeurl": "/x", "methods": ["GET"], "functionref": {"name": "x"}}}`,
 		"archives":     "content",
 
-		"timetriggers":         `{"metadata": {"name": "x"}, "spec": {"cron": "@yearly", "functionref": {"name": "x"}, "retryFor": "1h"}}`,
-		"messagequeuetriggers": `{"metadata": {"name": "x"}, "spec": {"topic": "x", "functionref": {"name": "x"}, "maxRetries": 0}}`,
-		"secrets":              `{"metadata": {"name": "x"}, "stringData": {"k": "v"}}`,
-		"configmaps":           `{"metadata": {"name": "x"}, "data": {"k": "v"}}`,
-		"collect":              `{"dryRun": true}`,
-		"archive":              "posted",
-		"replay":               `{"from": "start"}`,
-		"dead-letters":         `{"all": true}`,
+		"timetriggers":            `{"metadata": {"name": "x"}, "spec": {"cron": "@yearly", "functionref": {"name": "x"}, "retryFor": "1h"}}`,
+		"messagequeuetriggers":    `{"metadata": {"name": "x"}, "spec": {"topic": "x", "functionref": {"name": "x"}, "maxRetries": 0}}`,
+		"kuberneteswatchtriggers": `{"metadata": {"name": "x"}, "spec": {"type": "pod", "paused": true, "functionref": {"name": "x"}}}`,
+		"secrets":                 `{"metadata": {"name": "x"}, "stringData": {"k": "v"}}`,
+		"configmaps":              `{"metadata": {"name": "x"}, "data": {"k": "v"}}`,
+		"collect":                 `{"dryRun": true}`,
+		"archive":                 "posted",
+		"replay":                  `{"from": "start"}`,
+		"dead-letters":            `{"all": true}`,
 	}
 	k.sink("f", echo)
 	k.publish("x", "text", "extension", "1")
@@ -89,7 +90,7 @@ func TestTheOpenAPIDocumentDescribesTheServer(t *testing.T) {
 }
 
 func TestWritesAreValidatedAndVersioned(t *testing.T) {
-	k := start(t)
+	k := start(t, serving("default,shop"))
 	const path = "/apis/fission.io/v1/namespaces/shop/environments"
 	a := k.rest("POST", path, `{"Metadata": {"name": "e"}, "status": {"observedGeneration": 9},
 		"spec": {"version": 3, "poolsize": 0, "runtime": {"image": "fission/node-env", "imagee": 1}, "imagepullsecret": "s"}}`, token).is(t, 201)
@@ -120,7 +121,7 @@ func TestWritesAreValidatedAndVersioned(t *testing.T) {
 }
 
 func TestWatch(t *testing.T) {
-	k := start(t)
+	k := start(t, serving("default,other"))
 	k.route("--name old --function f --url /old")
 	k.cli("route", "wait", "--name", "old", "--for", "condition=RouteAdmitted")
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)

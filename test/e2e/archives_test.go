@@ -71,7 +71,7 @@ func TestArchivesAsPeopleMakeThem(t *testing.T) {
 }
 
 func TestAJarStaysPackedForARuntimeOfOnesOwn(t *testing.T) {
-	k := start(t)
+	k := startLocal(t)
 	runtime := write(t, "runtime.js", `let file;
 require("http").createServer(async (request, response) => {
   const body = Buffer.concat(await request.toArray());
@@ -87,7 +87,7 @@ require("http").createServer(async (request, response) => {
 }
 
 func TestA200MiBPackageTakesLittleMemoryAndIsUnpackedOnce(t *testing.T) {
-	k := start(t)
+	k := startLocal(t, plain)
 	size := int64(200 << 20)
 	if *secondGateway { // which has no part in it
 		size = 1 << 20
@@ -179,7 +179,7 @@ func TestAnImportedArchiveIsFoundByItsChecksum(t *testing.T) {
 }
 
 func TestArchivesInS3AndOnTheBus(t *testing.T) {
-	k := start(t, "AWS_ACCESS_KEY_ID="+storagetest.S3Key, "AWS_SECRET_ACCESS_KEY="+storagetest.S3Secret)
+	k := startLocal(t, "AWS_ACCESS_KEY_ID="+storagetest.S3Key, "AWS_SECRET_ACCESS_KEY="+storagetest.S3Secret)
 	stores := [][]string{{"--archive-store", "bus"}, {"--archive-store", "s3://kaon/archives", "--s3-endpoint", storagetest.StartS3(t)}}
 	for i, name := range []string{"bus", "s3", "s3-again"} {
 		k.main.stop()

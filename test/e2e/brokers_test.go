@@ -33,7 +33,7 @@ func tool(t *testing.T, name string) string {
 }
 
 func startNATS(t *testing.T, dir string, port int) *server.Server {
-	s := must(server.NewServer(&server.Options{Host: "127.0.0.1", Port: port, JetStream: true, StoreDir: dir, Authorization: token, NoSigs: true, NoLog: true}))
+	s := must(server.NewServer(&server.Options{Host: reachable, Port: port, JetStream: true, StoreDir: dir, Authorization: token, NoSigs: true, NoLog: true}))
 	s.Start()
 	t.Cleanup(s.Shutdown)
 	equal(t, "NATS is ready", s.ReadyForConnections(patience), true)

@@ -52,7 +52,7 @@ func (k *kaon) awaitBuild(name, status string) {
 func TestPipInstallsRequirements(t *testing.T) {
 	wheels := filepath.Join(t.TempDir(), "wheels")
 	check(t, exec.Command("python3", "testdata/wheels.py", wheels, "jinja2").Run())
-	k := start(t, "PIP_NO_INDEX=1", "PIP_FIND_LINKS="+wheels)
+	k := startLocal(t, "PIP_NO_INDEX=1", "PIP_FIND_LINKS="+wheels)
 	// Flask, which the warm instance has loaded, has brought the machine's copy of this library.
 	const code = "import jinja2\nfrom flask import request\ndef run():\n    return jinja2.Template('{{ path }}').render(path=request.path) + ' ' + jinja2.__file__\n"
 	dir := folder(t, "shop/cart.py", code, "shop/requirements.txt", "\ufeff# what it needs\r\njinja2\r\n")
@@ -69,7 +69,7 @@ func TestPipInstallsRequirements(t *testing.T) {
 }
 
 func TestNpmInstallsDependencies(t *testing.T) {
-	k := start(t)
+	k := startLocal(t)
 	dir := folder(t, "package.json", `{"main": "app.js", "dependencies": {"semver": "7.6.3"}}`, "other.js", "", "app.js", `
 module.exports = async () => ({status: 200, body: require("semver").major("4.1.0") + " " + require("fs").readlinkSync(__dirname + "/node_modules/.bin/semver")});`)
 	k.do("fn create --name f --url /f --code " + dir)
@@ -80,7 +80,7 @@ module.exports = async () => ({status: 200, body: require("semver").major("4.1.0
 }
 
 func TestGoFunctions(t *testing.T) {
-	k := start(t)
+	k := startLocal(t)
 	const head = "package main\n\nimport (\n\t\"fmt\"\n\t\"net/http\"\n)\n\n"
 	hello := write(t, "hello.go", head+"func Handler(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, \"hello \", r.URL.Path) }\n")
 	k.do("fn create --url /hello --code " + hello)

@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"strings"
 	"sync"
@@ -162,10 +161,10 @@ func TestCodeIsVerifiedAgainstItsChecksum(t *testing.T) {
 	k := start(t)
 	var served atomic.Value
 	served.Store("echo genuine\n")
-	files := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, served.Load()) }))
+	files := serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, served.Load()) }))
 	defer files.Close()
 	k.try("fn", "create", "--code", files.URL+"/f.sh", "--deploychecksum", sum("other")).failsWith(t, "checksum mismatch", sum("other"))
-	k.deploy("f", files.URL+"/f.sh")
+	k.deploy("f", files.URL+"/f.sh", "--onceonly") // or a pod would outlast the restart
 	k.get("/f").is(t, 200, "genuine")
 
 	k.deploy("loose", files.URL+"/f.sh", "--insecure")

@@ -17,6 +17,8 @@ import (
 	"github.com/kaon-faas/kaon/router/controller/client"
 )
 
+const publishers = 8
+
 // A stampede is publishers that each send events of one key in turn, until it is stopped.
 type stampede struct {
 	gateway  atomic.Value
@@ -24,11 +26,11 @@ type stampede struct {
 	stopped  atomic.Bool
 	running  sync.WaitGroup
 	// sent counts each publisher's accepted events, whose IDs are its number, a dash and theirs.
-	sent [8]int
+	sent [publishers]int
 }
 
 // stampede has half of them publish to "in", and half call "f" asynchronously. They send an event again until it is accepted.
-func (k *kaon) stampede() *stampede {
+func (k *kaon) stampede(pause time.Duration) *stampede {
 	s := new(stampede)
 	s.gateway.Store(k.front.gateway)
 	for p := range s.sent {
@@ -43,6 +45,7 @@ func (k *kaon) stampede() *stampede {
 				}
 				s.sent[p]++
 				s.accepted.Add(1)
+				time.Sleep(pause)
 			}
 		})
 	}
@@ -92,7 +95,7 @@ func TestKill9UnderLoadLosesNoAcceptedEvent(t *testing.T) {
 	k := start(t, "--max-storage", "32MiB", "--duplicate-window", "1h")
 	f := k.sink("f", echo)
 	k.do("mqt create --function f --topic in --resptopic out")
-	s, random := k.stampede(), rand.New(rand.NewPCG(3, 9))
+	s, random := k.stampede(0), rand.New(rand.NewPCG(3, 9))
 	for range 6 {
 		s.awaitMore(t, 50+random.IntN(400))
 		k.main.kill()
@@ -110,7 +113,7 @@ func TestWithoutFaultsNothingRunsTwice(t *testing.T) {
 	open := make(chan struct{})
 	f, slow := k.sink("f", echo), k.sink("slow", func(d *delivery) { d.hold(open) }, "--fntimeout", "600")
 	k.do("mqt create --name t --function f --topic in --resptopic out")
-	s := k.stampede()
+	s := k.stampede(0)
 	s.awaitMore(t, 300)
 	k.main.stop()
 	k.restart()
@@ -135,11 +138,11 @@ func TestWithoutFaultsNothingRunsTwice(t *testing.T) {
 }
 
 func TestAHugeBacklogDelaysNobodyElse(t *testing.T) {
-	k := start(t)
-	n := 100_000
-	if *secondGateway { // which has no part in it but the publishing
-		n = 5000
+	n, settings := 100_000, []string{plain}
+	if *secondGateway || *onCluster { // which is where the race detector has it
+		n, settings = 5000, nil
 	}
+	k := start(t, settings...)
 	g := newGate(t)
 	k.deploy("f", write(t, "f.js", `const {existsSync} = require("fs"); let open = false;
 module.exports = async ({request}) => {
@@ -163,9 +166,10 @@ module.exports = async ({request}) => {
 	other.find("while-retrying")
 	equal(t, "answered", k.events("out", 1)[0].Extensions[events.CausationID], "healthy")
 	// The events' data alone is 100 MiB.
-	if grown := k.main.heap() - before; grown > 80<<20 {
-		t.Errorf("the live heap grew by %d MiB", grown>>20)
-	}
+	eventually(t, func() error { // since the figure is from the last collection, which may have met the burst's garbage
+		grown := k.main.heap() - before
+		return unless(grown <= 80<<20, "the live heap grew by %d MiB", grown>>20)
+	})
 	k.main.kill()
 	k.restart()
 	equal(t, "after a restart", must(k.backlog("f")), client.Backlog{Retrying: n})

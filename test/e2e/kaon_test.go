@@ -16,7 +16,7 @@ import (
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
-const token = "test-token"
+var token = "test-token"
 
 // kaon is an installation: the server that has the bus and the lease, and the one whose gateway is called.
 type kaon struct {
@@ -27,6 +27,8 @@ type kaon struct {
 
 	variables, flags []string
 	footprints       map[*process]footprint
+	// view is its part of the cluster, with -cluster.
+	view *view
 }
 
 // start runs an installation. Settings are flags of "kaon up", or variables as NAME=VALUE.
@@ -34,6 +36,10 @@ func start(t *testing.T, settings ...string) *kaon {
 	t.Helper()
 	t.Parallel()
 	k := &kaon{t: t, variables: environment("KAON_TOKEN=" + token), footprints: map[*process]footprint{}, http: newClient()}
+	if *onCluster {
+		k.view = newView(t)
+		k.variables, k.flags = append(k.variables, k.view.variables()...), []string{"--gateway-addr", reachable + ":0"}
+	}
 	for _, setting := range settings {
 		if name, _, _ := strings.Cut(setting, "="); name != setting && name == strings.ToUpper(name) {
 			k.variables = append(k.variables, setting)
@@ -47,6 +53,28 @@ func start(t *testing.T, settings ...string) *kaon {
 	}
 	k.watchFootprints()
 	return k
+}
+
+// startLocal is start for a test of what only one machine has: processes, their output, and the server's own tools and disk.
+func startLocal(t *testing.T, settings ...string) *kaon {
+	t.Helper()
+	onlyLocal(t)
+	return start(t, settings...)
+}
+
+// serving is the setting for a test with more namespaces than the default, which only a cluster must be told.
+func serving(namespaces string) string {
+	if !*onCluster {
+		namespaces = ""
+	}
+	return "KAON_NAMESPACES=" + namespaces
+}
+
+func onlyLocal(t *testing.T) {
+	t.Helper()
+	if *onCluster {
+		t.Skip("this is not of pods, and has run without -cluster")
+	}
 }
 
 func newClient() *http.Client {
@@ -94,6 +122,10 @@ func (k *kaon) watchFootprints() {
 			return
 		}
 		check(k.t, errors.Join(deleteAll[*resource.TimeTrigger](k), deleteAll[*resource.MessageQueueTrigger](k), deleteAll[*resource.Function](k), deleteAll[*resource.Environment](k)))
+		if k.view != nil {
+			clear(k.footprints) // its connections to the cluster come and go
+			k.view.awaitEmpty()
+		}
 		for p, before := range k.footprints {
 			if p.running() {
 				eventually(k.t, func() error { k.http.CloseIdleConnections(); return p.leftovers(before) })
@@ -150,6 +182,18 @@ func (k *kaon) probe(name string, flags ...string) {
 
 func (k *kaon) instances(function string) []client.Instance {
 	return must(k.api.Instances(k.t.Context(), resource.KindFunction, resource.Key{Name: function}))
+}
+
+// awaitOutput waits for a function to have written a text.
+func (k *kaon) awaitOutput(function, text string) {
+	k.t.Helper()
+	if k.view == nil {
+		k.main.awaitLog(text)
+	}
+	eventually(k.t, func() error {
+		lines, err := k.api.Logs(k.t.Context(), resource.Key{Name: function})
+		return unless(strings.Contains(fmt.Sprint(lines), text), "no %q in %v, error %v", text, lines, err)
+	})
 }
 
 func (k *kaon) awaitInstances(function string, n int) {

@@ -27,8 +27,8 @@ function handler($context) {
 	read(k.http.Do(k.request("PUT", "/f", unsized([]byte("chunks"))))).is(t, 200, "chunks")
 	equal(t, "header", k.get("/f?status=1").is(t, 418).header.Get("X-B"), "2")
 	equal(t, "a failure", k.get("/f?throw=1").is(t, 500).body, "Internal Server Error\n")
-	k.main.awaitLog(`INFO called {"é":1}`)
-	k.main.awaitLog("secret detail")
+	k.awaitOutput("f", `INFO called {"é":1}`)
+	k.awaitOutput("f", "secret detail")
 	k.call("POST", "/f/v2/specialize", "{}").is(t, 200, "/v2/specialize")
 
 	k.deploy("guessed", write(t, "hello.php", "\ufeff"+named))
@@ -50,6 +50,7 @@ function handler($context) {
 }
 
 func TestThePerlExample(t *testing.T) {
+	onlyLocal(t)
 	k := startExample(t, "perl")
 	read(k.http.Do(k.request("POST", "/perl?a=1", io.MultiReader(strings.NewReader("in "), strings.NewReader("chunks"))))).is(t, 200, "Hello from Perl, POST /?a=1 in chunks")
 	k.deploy("own", "../../examples/perl/hello.pl", "-e", "GREETING=Hi")

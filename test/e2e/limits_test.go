@@ -135,7 +135,7 @@ func TestDefaultArchiveLimits(t *testing.T) {
 }
 
 func TestOutputShowsInTheTerminalWithinLimits(t *testing.T) {
-	k := start(t)
+	k := startLocal(t)
 	k.deploy("talk", write(t, "talk.py", `import sys
 print("while loading")
 def main():
@@ -154,7 +154,7 @@ def main():
 }
 
 func TestAFloodOfOutputIsDroppedAndStopsNobody(t *testing.T) {
-	k := start(t)
+	k := startLocal(t)
 	k.deploy("flood", write(t, "flood.sh", "yes flood | head -n 3000000 >&2\nhead -c 20000000 /dev/zero >&2\necho done\n"))
 	k.deploy("quiet", write(t, "quiet.sh", "echo heard >&2\n"))
 	flood := k.later("/flood")
@@ -169,7 +169,7 @@ func TestAFloodOfOutputIsDroppedAndStopsNobody(t *testing.T) {
 }
 
 func TestFullStorageRefusesChangesAndKeepsServing(t *testing.T) {
-	k := start(t, "KAON_MAX_STORAGE=1MiB")
+	k := startLocal(t, "KAON_MAX_STORAGE=1MiB")
 	k.probe("p")
 	var err error
 	for i := 0; err == nil && i < 10; i++ {

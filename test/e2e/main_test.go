@@ -17,22 +17,32 @@ import (
 
 var secondGateway = flag.Bool("second-gateway", false, "send every call through a second server process on the same bus")
 
-// binary is the path of kaon, built with the race detector.
-var binary string
+var onCluster = flag.Bool("cluster", false, "run functions in the kubeconfig's cluster, where \"make cluster-install\" has installed Kaon")
+
+// binary is the path of kaon, built with the race detector, and plainBinary without, for the tests of size.
+var binary, plainBinary string
+
+// plain is the setting that makes a server of plainBinary.
+const plain = "PLAIN_BINARY=1"
 
 func TestMain(m *testing.M) {
+	flag.Parse()
 	dir, err := os.MkdirTemp("", "kaon-e2e-")
-	if err == nil {
-		binary = filepath.Join(dir, "kaon")
-		build := exec.Command("go", "build", "-race", "-o", binary, "github.com/kaon-faas/kaon/cmd/kaon")
-		build.Stdout, build.Stderr = os.Stdout, os.Stderr
-		err = build.Run()
+	binary, plainBinary = filepath.Join(dir, "kaon"), filepath.Join(dir, "plain", "kaon")
+	for _, command := range [][]string{{"go", "build", "-race", "-o", binary}, {"env", "CGO_ENABLED=0", "go", "build", "-o", plainBinary}} {
+		build := exec.Command(command[0], append(command[1:], "github.com/kaon-faas/kaon/cmd/kaon")...)
+		if build.Stdout, build.Stderr = os.Stdout, os.Stderr; err == nil {
+			err = build.Run()
+		}
+	}
+	if *onCluster && err == nil {
+		err = findCluster()
 	}
 	code := 1
 	if err != nil {
-		fmt.Println("build kaon:", err)
-	} else {
-		code = m.Run()
+		fmt.Println("prepare the suite:", err)
+	} else if code = m.Run(); *onCluster {
+		sweepCluster()
 	}
 	_ = os.RemoveAll(dir)
 	os.Exit(code)
@@ -41,11 +51,11 @@ func TestMain(m *testing.M) {
 // environment is the test's own, without any setting of Kaon's.
 func environment(extra ...string) (variables []string) {
 	for _, variable := range os.Environ() {
-		if !strings.HasPrefix(variable, "KAON_") && !strings.HasPrefix(variable, "FISSION_") && !strings.HasPrefix(variable, "XDG_DATA_HOME=") {
+		if !strings.HasPrefix(variable, "KAON_") && !strings.HasPrefix(variable, "FISSION_") && !strings.HasPrefix(variable, "XDG_DATA_HOME=") && !strings.HasPrefix(variable, "KUBECONFIG=") {
 			variables = append(variables, variable)
 		}
 	}
-	return append(append(variables, "GORACE=atexit_sleep_ms=0"), extra...)
+	return append(append(variables, "GORACE=atexit_sleep_ms=0", "KUBECONFIG="+os.DevNull), extra...)
 }
 
 const patience = 60 * time.Second

@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -39,7 +40,11 @@ var anyPorts = []string{"--gateway-addr", "127.0.0.1:0", "--api-addr", "127.0.0.
 // launch starts a server and waits for it to say that it is up.
 func launch(t *testing.T, variables []string, args ...string) *process {
 	t.Helper()
-	p := &process{t: t, cmd: exec.Command(binary, append([]string{"up"}, args...)...), exited: make(chan struct{})}
+	path := binary
+	if slices.Contains(variables, plain) {
+		path = plainBinary
+	}
+	p := &process{t: t, cmd: exec.Command(path, append([]string{"up"}, args...)...), exited: make(chan struct{})}
 	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = variables, p, p
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	check(t, p.cmd.Start())
@@ -167,7 +172,11 @@ func run(t *testing.T, variables []string, args ...string) outcome {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, binary, args...)
+	path := binary
+	if *onCluster || *secondGateway { // the first run of the suite has had the command line under the race detector
+		path = plainBinary
+	}
+	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = variables, &stdout, &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil || ctx.Err() != nil {
 		t.Fatalf("kaon %v: %v\n%s", args, err, &stderr)

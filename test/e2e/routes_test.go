@@ -87,7 +87,7 @@ func TestHeadersThatThePlatformSets(t *testing.T) {
 	r := a.report(t)
 	for name, want := range map[string]string{
 		"X-Fission-Function-Name": "p", "X-Fission-Function-Namespace": "default", "X-Fission-Function-Uid": string(fn.UID),
-		"X-Fission-Full-Url": "/p/x?y", "X-Fission-Params-Id": "", "X-Forwarded-For": "192.0.2.1, 127.0.0.1",
+		"X-Fission-Full-Url": "/p/x?y", "X-Fission-Params-Id": "", "X-Forwarded-For": "192.0.2.1, " + reachable,
 		"X-Forwarded-Host": "shop.test", "Forwarded": "host=shop.test;", "X-Fission-Request-ID": a.header.Get("X-Fission-Request-ID"),
 		"ce-specversion": "1.0", "ce-type": "dev.kaon.http.request",
 	} {
@@ -183,7 +183,7 @@ func TestCORS(t *testing.T) {
 }
 
 func TestCallingByNameNeedsAToken(t *testing.T) {
-	k := start(t)
+	k := start(t, serving("default,shop"))
 	k.probe("p")
 	k.cli("fn", "create", "-n", "shop", "--name", "q", "--code", "testdata/probe.js")
 	own := k.get("/p?env=1").report(t).Env["KAON_FUNCTION_TOKEN"]

@@ -52,7 +52,7 @@ func TestPythonAnswersAlikeWithAndWithoutFlask(t *testing.T) {
 		equal(t, "without Flask", describe(plain), describe(real))
 	}
 	equal(t, "statuses", fmt.Sprint(statuses), "[200 200 200 200 200 204 201 200 202 404 500 500 500 500 200]")
-	k.main.awaitLog("[plain] ValueError: broken")
+	k.awaitOutput("plain", "ValueError: broken")
 }
 
 func TestPythonHasTheRealFlask(t *testing.T) {
@@ -76,7 +76,7 @@ def main():
 	for _, own := range []string{"/v2/specialize", "/specialize", "/healthz", "/static/x"} {
 		k.call("POST", "/f"+own, "{}").is(t, 200, "POST "+own)
 	}
-	k.main.awaitLog("[f] INFO called")
+	k.awaitOutput("f", "INFO called")
 
 	k.deployFolder("page", "python", write(t, "main.py", `import os
 from flask import current_app, render_template
@@ -211,17 +211,19 @@ func TestExecutables(t *testing.T) {
 	k := start(t)
 	k.deploy("vars", write(t, "vars.sh", `echo "$REQUEST_METHOD $REQUEST_URI $CONTENT_LENGTH $HTTP_X_A [$HTTP_PROXY] $(cat)"`))
 	equal(t, "answer", k.call("PUT", "/vars/v2/specialize?q", "in", "X-A", "$(id); `id`", "X-A", "2", "X_A", "3", "Proxy", "http://x.test").is(t, 200).body, "PUT /v2/specialize?q 2 $(id); `id` [] in\n")
-	k.deploy("compiled", must(exec.LookPath("printenv")), "--env", "binary")
-	k.get("/compiled", "X-Some-Name", "v").is(t, 200, "HTTP_X-SOME-NAME=v\n")
-	k.deploy("shebang", write(t, "script", "#!/usr/bin/env node\nconsole.log(6 * 7)\n"))
-	k.get("/shebang").is(t, 200, "42")
+	if !*onCluster { // whose image lacks the libraries and the programs of this machine
+		k.deploy("compiled", must(exec.LookPath("printenv")), "--env", "binary")
+		k.get("/compiled", "X-Some-Name", "v").is(t, 200, "HTTP_X-SOME-NAME=v\n")
+		k.deploy("shebang", write(t, "script", "#!/usr/bin/env node\nconsole.log(6 * 7)\n"))
+		k.get("/shebang").is(t, 200, "42")
+		k.deploy("busybox", write(t, "b.sh", "#!/bin/sh\nfunction f() { [ a == a ] && printenv HTTP_X-Y; }\nf\n"))
+		k.get("/busybox", "X-Y", "kept").is(t, 200, "kept")
+	}
 	k.deploy("windows", write(t, "w.sh", "\ufeff#!/bin/sh\r\nif true; then\r\n  echo ok\r\nfi\r\n"))
 	equal(t, "a script saved on Windows", k.get("/windows").is(t, 200).body, "ok\n")
-	k.deploy("busybox", write(t, "b.sh", "#!/bin/sh\nfunction f() { [ a == a ] && printenv HTTP_X-Y; }\nf\n"))
-	k.get("/busybox", "X-Y", "kept").is(t, 200, "kept")
 	k.deploy("fails", write(t, "f.sh", "echo partial\necho why >&2\nexit 3\n"))
 	k.get("/fails").is(t, 500, "exit status 3")
-	k.main.awaitLog("[fails] why")
+	k.awaitOutput("fails", "why")
 }
 
 func TestPythonLibrariesAreInstalledOnFirstUse(t *testing.T) {
@@ -231,7 +233,7 @@ func TestPythonLibrariesAreInstalledOnFirstUse(t *testing.T) {
 			t.Fatalf("python3 %v: %v\n%s", args, err, out)
 		}
 	}
-	k := start(t, "--python="+dir+"/bare/bin/python", "PIP_NO_INDEX=1", "PIP_FIND_LINKS="+dir+"/wheels")
+	k := startLocal(t, "--python="+dir+"/bare/bin/python", "PIP_NO_INDEX=1", "PIP_FIND_LINKS="+dir+"/wheels")
 	k.deploy("plain", "../../examples/greet.py")
 	k.get("/plain").is(t, 200)
 	equal(t, "libraries for code that needs none", snapshot(filepath.Join(k.main.dataDir, "libraries")), "")

@@ -113,7 +113,7 @@ func TestOnceOnlyGivesEachCallAFreshInstance(t *testing.T) {
 }
 
 func TestNewDeployKeepsBetweenItsBounds(t *testing.T) {
-	k := start(t)
+	k := startLocal(t)
 	k.probe("p", "--executortype", "newdeploy", "--minscale", "2", "--maxscale", "3", "--idletimeout", "1")
 	k.awaitInstances("p", 2)
 	g := newGate(t)
@@ -135,7 +135,7 @@ func TestNewDeployKeepsBetweenItsBounds(t *testing.T) {
 }
 
 func TestWarmPoolsAreKeptFull(t *testing.T) {
-	k := start(t)
+	k := startLocal(t)
 	awaitWarm := func(n int) {
 		t.Helper()
 		eventually(t, func() error {

@@ -19,6 +19,7 @@ import (
 )
 
 func TestQuickstartNeedsOnlyAShellAndNoConfiguration(t *testing.T) {
+	onlyLocal(t)
 	t.Parallel()
 	home := t.TempDir()
 	variables := environment("HOME=" + home)
@@ -77,7 +78,7 @@ func TestUpFollowsEdits(t *testing.T) {
 }
 
 func TestKill9LeavesNoProcessAndLosesNoResource(t *testing.T) {
-	k := start(t)
+	k := startLocal(t)
 	k.probe("node")
 	k.probe("always", "--executortype", "newdeploy")
 	k.deploy("python", "../../examples/greet.py", "-n", "other")
@@ -130,7 +131,7 @@ func TestStoppingGivesUpOnAHungCall(t *testing.T) {
 }
 
 func TestInstancesGetACleanEnvironment(t *testing.T) {
-	k := start(t, "SERVER_SECRET=s3cret")
+	k := startLocal(t, "SERVER_SECRET=s3cret")
 	k.cli("env", "create", "--name", "js", "--image", "fission/node-env", "--poolsize", "1", "--runtime-env", "A=env", "--runtime-env", "B=env")
 	k.probe("p", "--env", "js", "-e", "B=a=b, c")
 	env := k.get("/p?env=1").report(t).Env
@@ -161,7 +162,7 @@ func snapshot(dir string) (text string) {
 }
 
 func TestABadStartGivesOneLineAndChangesNothing(t *testing.T) {
-	k := start(t)
+	k := startLocal(t)
 	taken := must(net.Listen("tcp", "127.0.0.1:0"))
 	defer taken.Close()
 	root := filepath.Dir(write(t,
@@ -200,6 +201,7 @@ func TestABadStartGivesOneLineAndChangesNothing(t *testing.T) {
 }
 
 func TestAReadOnlyDataFolderIsRefused(t *testing.T) {
+	onlyLocal(t)
 	t.Parallel()
 	dir := must(os.MkdirTemp("", "kaon-read-only-"))
 	defer os.RemoveAll(dir)
@@ -214,6 +216,7 @@ func TestAReadOnlyDataFolderIsRefused(t *testing.T) {
 }
 
 func TestServersOnAnOutsideBusHandOverAndTakeOver(t *testing.T) {
+	onlyLocal(t)
 	t.Parallel()
 	store := t.TempDir()
 	outside := startNATS(t, store, server.RANDOM_PORT)

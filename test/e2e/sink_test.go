@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -76,9 +77,16 @@ func echo(d *delivery) {
 	d.answer(status, "re: "+d.body, "Content-Type", "text/plain", "X-Answer", "yes")
 }
 
+// serve starts a server that functions can reach.
+func serve(handler http.Handler) *httptest.Server {
+	server := &httptest.Server{Listener: must(net.Listen("tcp", reachable+":0")), Config: &http.Server{Handler: handler}}
+	server.Start()
+	return server
+}
+
 func newSink(t *testing.T, handle func(*delivery)) *sink {
 	s := &sink{t: t, counts: map[string]int{}}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(r.Body)
 		if err != nil {
 			return

@@ -1,10 +1,12 @@
 // Does what the query asks, in the order below, and then reports on the call.
 const { spawn } = require("node:child_process");
-const { createHash } = require("node:crypto");
+const { createHash, randomInt } = require("node:crypto");
 const { once } = require("node:events");
 const fs = require("node:fs");
 const { setTimeout: sleep } = require("node:timers/promises");
 
+// In pods, all have the same process ID.
+const pid = process.env.KAON_INSTANCE ? process.pid : randomInt(2 ** 40);
 let calls = 0;
 let active = 0;
 
@@ -78,7 +80,7 @@ async function handle(request, response, report) {
     size += part.length;
   }
   const { method, url, rawHeaders: headers } = request;
-  return { status: 200, body: { ...report, method, url, headers, size, sha256: hash.digest("hex"), pid: process.pid, env: query.env && process.env } };
+  return { status: 200, body: { ...report, method, url, headers, size, sha256: hash.digest("hex"), pid, env: query.env && process.env } };
 }
 
 module.exports = async ({ request, response }) => {

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+
+	"github.com/kaon-faas/kaon/router/controller/client"
+)
+
+func kubectl(stdin io.Reader, args ...string) (string, error) {
+	cmd := exec.Command("kubectl", args...)
+	cmd.Stdin, cmd.Stderr = stdin, os.Stderr
+	out, err := cmd.Output()
+	return string(out), err
+}
+
+// findRelease stands in for startKaon.
+func (r *rig) findRelease() error {
+	token, err := kubectl(nil, strings.Fields("--namespace kaon get secret kaon-token --output go-template={{.data.token|base64decode}}")...)
+	r.api, r.gateway = &client.Client{URL: "http://kaon-api.kaon", Token: token}, "kaon-gateway.kaon:80"
+	r.variables = []string{"KAON_URL=" + r.api.URL, "KAON_TOKEN=" + token}
+	return cmp.Or(err, r.until("the release", func() bool { _, err := r.api.Backlogs(r.ctx, ""); return err == nil }))
+}
+
+func cleanCluster() {
+	_, _ = kubectl(nil, strings.Fields("delete --all --wait=false --namespace default httptriggers,functions,packages,environments")...) // kubectl says what went wrong
+	_, _ = kubectl(nil, strings.Fields("delete pod bench-proxy --ignore-not-found --grace-period 1")...)
+}
+
+// clusterPaths reaches one function's pod alone, through the proxies in a pod of their own, and through Kaon.
+func (r *rig) clusterPaths() ([]path, error) {
+	var failure error
+	do := func(stdin io.Reader, line string, more ...string) string {
+		out, err := kubectl(stdin, append(strings.Fields(line), more...)...)
+		failure = cmp.Or(failure, err)
+		return out
+	}
+	if err := cmp.Or(r.deploy("shared", "noop.js", "--requestsperpod", "64", "--concurrency", "1", "--retainpods", "1"), r.deploy("default", "noop.js"), r.kaon("fn", "test", "--name", "shared")); err != nil {
+		return nil, err
+	}
+	var alone string
+	failure = r.until("the function's pod", func() bool {
+		alone = do(nil, "get pods --selector functionName=shared --field-selector status.phase=Running --output jsonpath={..status.podIP}") + ":8888"
+		return len(alone) > len(":8888") && !strings.Contains(alone, " ")
+	})
+	self, err := os.Open(os.Args[0])
+	if err != nil {
+		return nil, err
+	}
+	defer self.Close()
+
+	// The pod gets this program through its input, and asks for as much of the processors as Kaon does.
+	const pod = `{apiVersion: v1, kind: Pod, metadata: {name: bench-proxy}, spec: {containers: [{name: proxy, image: %q, resources: %s, command: [sh, -c, %q]}]}}`
+	const script = "until [ -x /tmp/bench ]; do sleep 0.1; done; /tmp/bench -proxy-to %s -listen :8001 & exec /tmp/bench -proxy-to %[1]s -listen :8002 -pool-buffers"
+	const server = "--namespace kaon get statefulset kaon --output jsonpath={..containers[0]."
+	do(strings.NewReader(fmt.Sprintf(pod, do(nil, server+"image}"), do(nil, server+"resources}"), fmt.Sprintf(script, alone))), "apply --filename -")
+	do(nil, "wait --for condition=Ready pod/bench-proxy")
+	do(self, "exec --stdin bench-proxy -- sh -c", "cat > /tmp/new && chmod +x /tmp/new && mv /tmp/new /tmp/bench && sleep 1")
+	proxy := do(nil, "get pod bench-proxy --output jsonpath={.status.podIP}")
+	return r.pathsBy(alone, proxy+":8001", proxy+":8002"), failure
+}
