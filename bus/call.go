@@ -22,8 +22,10 @@ const MaxInline = 32 << 10
 // only, and runs at most once.
 type Call struct {
 	Namespace, Function string
-	Event               events.Event
-	Request             Request
+	// Route is empty for a call by name.
+	Route   string
+	Event   events.Event
+	Request Request
 	// Deadline is the time after which the call must not start.
 	Deadline time.Time
 
@@ -89,7 +91,7 @@ func (c *Call) message(from linkID) (*nats.Msg, error) {
 	link = append(append(link, from.node...), ' ')
 	link = append(strconv.AppendUint(link, from.number, 10), ' ')
 	link = append(strconv.AppendInt(link, c.Deadline.UnixMilli(), 10), ' ')
-	link = strconv.AppendInt(link, length, 10)
+	link = append(append(strconv.AppendInt(link, length, 10), ' '), c.Route...)
 
 	msg := &nats.Msg{Header: make(nats.Header, 8), Data: c.Event.Data}
 	values, size := make([]string, 0, 8), 0
@@ -131,6 +133,7 @@ func decodeCall(msg *nats.Msg) (c *Call, from linkID, err error) {
 		}
 	}
 	from.number, c.Deadline, c.Length = uint64(numbers[0]), time.UnixMilli(numbers[1]), numbers[2]
+	c.Route, _, _ = strings.Cut(rest, " ")
 	return c, from, nil
 }
 

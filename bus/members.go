@@ -132,24 +132,36 @@ func (b *Bus) Join(ctx context.Context, joined func(), respond Responder) {
 func (b *Bus) AskMembers(ctx context.Context, question []byte, patience time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	// The stream's own list of subjects, unlike a watch, cannot lag behind a new member.
-	const keys = "$KV." + presenceBucket + "."
-	stream, err := b.js.Stream(ctx, "KV_"+presenceBucket)
+	members, err := b.Members(ctx)
 	if err != nil {
-		return fmt.Errorf("list the servers: %w", err)
-	}
-	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(keys+memberKey+"*"))
-	if err != nil {
-		return fmt.Errorf("list the servers: %w", err)
+		return err
 	}
 	var g errgroup.Group
-	for subject := range info.State.Subjects {
+	for _, member := range members {
 		g.Go(func() error {
-			if _, err := b.Ask(ctx, strings.TrimPrefix(subject, keys), question); !errors.Is(err, ErrNobody) {
+			if _, err := b.Ask(ctx, member, question); !errors.Is(err, ErrNobody) {
 				return err
 			}
 			return nil
 		})
 	}
 	return g.Wait()
+}
+
+// Members lists the servers that have been heard from lately.
+func (b *Bus) Members(ctx context.Context) (members []string, _ error) {
+	// The stream's own list of subjects, unlike a watch, cannot lag behind a new member.
+	const keys = "$KV." + presenceBucket + "."
+	stream, err := b.js.Stream(ctx, "KV_"+presenceBucket)
+	if err != nil {
+		return nil, fmt.Errorf("list the servers: %w", err)
+	}
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(keys+memberKey+"*"))
+	if err != nil {
+		return nil, fmt.Errorf("list the servers: %w", err)
+	}
+	for subject := range info.State.Subjects {
+		members = append(members, strings.TrimPrefix(subject, keys))
+	}
+	return members, nil
 }

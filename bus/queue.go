@@ -27,6 +27,8 @@ type QueueConfig struct {
 	PerFunction int
 	// Grace is how long a planned stop waits for the calls that it has taken.
 	Grace time.Duration
+	// Refused, if set, is told of each call that finds its queue full.
+	Refused func(*Call)
 }
 
 // ServeCalls gives this term a queue, and runs handle for each call on it, in a
@@ -48,7 +50,7 @@ func (b *Bus) ServeCalls(ctx context.Context, term Term, cfg QueueConfig, handle
 	defer heartbeats.Wait()
 	defer stop()
 
-	waiting := &occupancy{most: cfg.PerFunction, calls: map[string]int{}}
+	waiting := &occupancy{most: cfg.PerFunction, refused: cfg.Refused, calls: map[string]int{}}
 	handlers := workers[*nats.Msg]{idle: make(chan *nats.Msg), do: func(msg *nats.Msg) { b.serve(serving, n, waiting, msg, handle) }}
 	var intake sync.Mutex // orders the last handlers.start before handlers.stop
 	deliveries, err := b.conn.Subscribe("kaon._deliver."+term.ID, func(msg *nats.Msg) {
@@ -196,7 +198,9 @@ func (b *Bus) serve(abort context.Context, n *node, waiting *occupancy, msg *nat
 	defer n.release(in.link)
 	defer in.Dequeue()
 	if !waiting.enter(msg) {
-		in.Fail(&Failure{Reason: reasonQueueFull})
+		if in.Fail(&Failure{Reason: reasonQueueFull}); waiting.refused != nil {
+			waiting.refused(call)
+		}
 		return
 	}
 	in.waiting = waiting
@@ -207,7 +211,8 @@ const reasonQueueFull = "queue_full"
 
 // occupancy counts the calls that wait, against the queue's bounds.
 type occupancy struct {
-	most int // for one function
+	most    int // for one function
+	refused func(*Call)
 
 	mu    sync.Mutex
 	calls map[string]int // by subject

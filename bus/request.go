@@ -53,6 +53,17 @@ func (h Header) Lookup(name string) (string, bool) {
 	return "", false
 }
 
+// With returns the list with one header in place of all of that name.
+func (h Header) With(name, value string) Header {
+	list := make([]byte, 0, len(h)+len(name)+len(value)+3)
+	for n, v := range h.All() {
+		if !strings.EqualFold(n, name) {
+			list = AppendHeader(list, n, v)
+		}
+	}
+	return Header(AppendHeader(list, name, value))
+}
+
 const requestHeader = "Kaon-Request"
 
 // Encode gives the request as one text.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/kaon-faas/kaon/logging"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
@@ -54,6 +55,8 @@ type Instance interface {
 	Name() string
 	// Specialize puts the revision's code in place and loads it. It is called at most once.
 	Specialize(ctx context.Context, rev *Revision) (Traits, error)
+	// Output is to be told of each call to the function that it has loaded. It may be nil.
+	Output(function resource.Key) *logging.Output
 	// Stop asks the instance to exit, and kills it after grace. It does not
 	// block, and may be called again with a shorter grace.
 	Stop(grace time.Duration)

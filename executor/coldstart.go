@@ -12,7 +12,7 @@ var ErrUnreachable = errors.New("the instance cannot be reached")
 
 // specialize turns a claim into an instance that has loaded rev. It runs without the lock.
 func (e *Executor) specialize(ctx context.Context, f *function, rev *Revision, c claim) (*instance, Traits, error) {
-	timeout := e.limitsOf(rev).specialize
+	timeout, asked := e.limitsOf(rev).specialize, time.Now()
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the function did not load within its specialization timeout of %v", timeout))
 	defer cancel()
 	for {
@@ -35,6 +35,7 @@ func (e *Executor) specialize(ctx context.Context, f *function, rev *Revision, c
 		}
 		if err == nil {
 			f.load.started(took + time.Since(began))
+			in.startTook = time.Since(asked)
 			e.mu.Unlock()
 			return in, traits, nil
 		}

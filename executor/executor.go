@@ -11,12 +11,13 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
-// Config holds what an Executor works with. Every field but Backlog is required.
+// Config holds what an Executor works with. Every field but Backlog and Meter is required.
 type Config struct {
 	Backend   Backend
 	Store     storage.Store
@@ -28,6 +29,14 @@ type Config struct {
 	// Backlog counts a function's stored events that could start now. Only a few of
 	// them ask for an instance at a time, and the rest count towards scaling through this.
 	Backlog func(resource.Key) int
+	Meter   Meter
+}
+
+// A Meter counts the instances that are started for calls. It must not block.
+type Meter interface {
+	Started(function resource.Key, took time.Duration, err error)
+	// Ended is told how long an instance was in use.
+	Ended(function resource.Key, used time.Duration)
 }
 
 // Executor runs for one term of the lease.

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kaon-faas/kaon/executor"
+	"github.com/kaon-faas/kaon/logging"
 	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
@@ -40,11 +41,12 @@ type pod struct {
 	exit   func()
 }
 
-func (p *pod) Name() string             { return p.name }
-func (p *pod) Addr() (string, string)   { return "", "" }
-func (p *pod) Stop(time.Duration)       { p.exit() }
-func (p *pod) Leaving() <-chan struct{} { return nil }
-func (p *pod) Done() <-chan struct{}    { return p.done }
+func (p *pod) Name() string                      { return p.name }
+func (p *pod) Addr() (string, string)            { return "", "" }
+func (p *pod) Stop(time.Duration)                { p.exit() }
+func (p *pod) Leaving() <-chan struct{}          { return nil }
+func (*pod) Output(resource.Key) *logging.Output { return nil }
+func (p *pod) Done() <-chan struct{}             { return p.done }
 
 func (p *pod) Specialize(ctx context.Context, rev *executor.Revision) (executor.Traits, error) {
 	p.world.mu.Lock()

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -189,7 +190,9 @@ func (f *function) start(rev *Revision, c claim) {
 	in, traits, err := f.specialize(f.ctx, f, rev, c)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.starting--
+	if f.starting--; !f.stopped() && f.Meter != nil {
+		f.Meter.Started(f.key, cmp.Or(in, new(instance)).startTook, err)
+	}
 	switch {
 	case f.stopped():
 	case !rev.is(f.serving):

@@ -38,7 +38,9 @@ type instance struct {
 	leaving  bool
 	since    time.Time
 	lastUsed time.Time
-	conns    []*Conn
+	// startTook is how long it took to become the function's.
+	startTook time.Duration
+	conns     []*Conn
 }
 
 // track takes charge of a started instance, whose room is already counted.
@@ -93,6 +95,9 @@ func (e *Executor) onExit(in *instance) {
 	e.freeRoom()
 	if f := in.function; f != nil {
 		f.instances = slices.DeleteFunc(f.instances, func(other *instance) bool { return other == in })
+		if e.Meter != nil && !f.deleted {
+			e.Meter.Ended(f.key, in.lastUsed.Sub(in.since))
+		}
 		if was == serving && in.running == 0 {
 			e.Log.Warn("an idle instance exited", "function", f.key, "instance", in.Name())
 			if time.Since(in.since) > 10*time.Second {
@@ -120,7 +125,7 @@ type InstanceInfo struct {
 	Since    time.Time `json:"since"`
 }
 
-// Instances lists, by name, the instances of one function or one environment.
+// Instances lists, by name, the instances of one function or one environment or, with no kind, all.
 func (e *Executor) Instances(kind resource.Kind, key resource.Key) []InstanceInfo {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -140,7 +145,7 @@ func (e *Executor) Instances(kind resource.Kind, key resource.Key) []InstanceInf
 		default:
 			continue
 		}
-		if info.Namespace == key.Namespace && (kind == resource.KindFunction && info.Function == key.Name || kind == resource.KindEnvironment && info.Environment == key.Name) {
+		if kind == "" || info.Namespace == key.Namespace && (kind == resource.KindFunction && info.Function == key.Name || kind == resource.KindEnvironment && info.Environment == key.Name) {
 			list = append(list, info)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kaon-faas/kaon/logging"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
@@ -23,6 +24,19 @@ type Slot struct {
 
 // Instance returns the instance's name.
 func (s *Slot) Instance() string { return s.instance.Name() }
+
+// Output is to be told of the call.
+func (s *Slot) Output() *logging.Output {
+	return s.instance.Output(resource.KeyOf(s.Revision.Function))
+}
+
+// ColdStart returns how long the instance took to start, and when it was ready, if that was after the given time.
+func (s *Slot) ColdStart(after time.Time) (took time.Duration, ready time.Time) {
+	if in := s.instance; in.since.After(after) { // neither changes once it serves
+		return in.startTook, in.since
+	}
+	return 0, time.Time{}
+}
 
 // Retire says that the instance must get no more calls, because it has crashed,
 // hangs, or may still be at work on a call that was given up.

@@ -1,186 +1,165 @@
-// Package logging collects what functions write, prints it, and remembers the latest lines.
+// Package logging puts what functions write on the bus, and finds it again.
 //
-// Start with collector.go; lines.go cuts a stream of bytes into lines.
+// Start with collector.go. pipes.go is how a process's lines come to it and pods.go a pod's, from the agent beneath
+// this package. output.go says which call a line belongs to, and search.go reads, with influx if there is one.
 package logging
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
-	"unicode"
 
 	"golang.org/x/time/rate"
 
+	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/bus/feed"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
 const (
-	// A function's allowance is counted in units: one for each line, and one
-	// more for each unitBytes of it.
-	unitBytes      = 256
-	unitsPerSecond = 2_000
-	unitsInBurst   = 20_000
-
-	recentLines     = 100
-	recentLineBytes = 2 << 10
-	forgetAfter     = time.Hour
-	maxQueuedBytes  = 16 << 20
+	// A function's allowance is counted in units: one for each line, and one more for each unitBytes of it.
+	unitBytes = 256
+	// burstSeconds is how much of its allowance a quiet function saves up.
+	burstSeconds = 60
+	// forgetAfter is how long nothing may be heard of a function or a pod before nothing is kept of it.
+	forgetAfter = 2 * burstSeconds * time.Second
 )
 
-// Source is the instance that a line came from. A warm instance has no function yet.
-type Source struct {
-	Function resource.Key
-	Instance string
+// Config holds a Collector's settings. Every field is required.
+type Config struct {
+	// MaxLine is where a line is cut, and Rate how many a function may write in a second.
+	MaxLine, Rate int
+	// MaxBytes and MaxAge bound the lines on the bus.
+	MaxBytes int64
+	MaxAge   time.Duration
+	// Terminal gets the lines of processes too.
+	Terminal io.Writer
 }
 
-// A Line is one line of a function's output.
-type Line struct {
-	Time     time.Time `json:"time"`
-	Instance string    `json:"instance"`
-	// Stream is "stdout" or "stderr", or "kaon" for a remark of the platform's.
-	Stream  string `json:"stream"`
-	Message string `json:"message"`
-}
-
-// Collector prints functions' output. It never makes a function wait: lines
-// past a function's allowance, or that the terminal has no room for, are
-// dropped and counted.
+// Collector takes functions' output. Lines past a function's allowance are dropped, and a remark says how many.
 type Collector struct {
-	out     io.Writer
-	maxLine int
-	wake    chan struct{}
+	Config
+	Feed *feed.Feed
+	// Kept and Dropped count lines.
+	Kept, Dropped atomic.Int64
+	terminal      terminal
 
 	mu        sync.Mutex
-	functions map[resource.Key]*output
-	queue     []string
-	queued    int // bytes
+	functions map[resource.Key]*account
+	pods      map[resource.Key]*Output
+	// heard is when an agent last was.
+	heard time.Time
 }
 
-// output is what is known of one function's output.
-type output struct {
+// An account is what is known of one function's output.
+type account struct {
 	allowance *rate.Limiter
-	dropped   int
-	recent    []Line
+	// clock is the latest time that the allowance was asked about, and touched when that was.
+	clock, touched time.Time
+	dropped        int
+	lanes          []*lane
 }
 
-// NewCollector returns a collector that cuts lines at maxLine bytes, and prints to out while its Run lasts.
-func NewCollector(out io.Writer, maxLine int) *Collector {
-	return &Collector{out: out, maxLine: maxLine, wake: make(chan struct{}, 1), functions: map[resource.Key]*output{}}
+// A lane has one instance's lines at a time. Lanes keep lines apart in InfluxDB, where a tag for each instance would be too many.
+type lane struct {
+	number int
+	last   time.Time
+	taken  bool
 }
 
-func (c *Collector) outputOf(function resource.Key) *output {
-	o := c.functions[function]
-	if o == nil {
-		o = &output{allowance: rate.NewLimiter(unitsPerSecond, unitsInBurst)}
-		c.functions[function] = o
+// Open returns a collector, which writes while its Run lasts.
+func Open(ctx context.Context, b *bus.Bus, cfg Config) (*Collector, error) {
+	lines, err := feed.Open(ctx, b, feed.Config{Stream: "KAON_LOGS", Description: "What functions write", Subject: "kaon._log", MaxBytes: cfg.MaxBytes, MaxAge: cfg.MaxAge})
+	if err != nil {
+		return nil, err
 	}
-	return o
+	c := &Collector{
+		Config: cfg, Feed: lines, terminal: terminal{out: cfg.Terminal, wake: make(chan struct{}, 1)},
+		functions: map[resource.Key]*account{}, pods: map[resource.Key]*Output{},
+	}
+	return c, nil
 }
 
-// add reports whether the line was within the function's allowance.
-func (c *Collector) add(source Source, stream string, text []byte) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	o, now := c.outputOf(source.Function), time.Now()
-	if c.queued > maxQueuedBytes || !o.allowance.AllowN(now, min(1+len(text)/unitBytes, unitsInBurst)) {
-		o.dropped++
-		return false
-	}
-	c.record(source.Function, Line{Time: now, Instance: source.Instance, Stream: stream, Message: string(text)})
-	return true
-}
-
-func (c *Collector) drop(source Source, lines int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.outputOf(source.Function).dropped += lines
-}
-
-func (c *Collector) record(function resource.Key, line Line) {
-	name := function.Name
-	if name == "" {
-		name = line.Instance
-	} else if function.Namespace != resource.DefaultNamespace {
-		name = function.String()
-	}
-	text := line.Time.Format(time.TimeOnly) + " [" + name + "] " + line.Message
-	c.queue, c.queued = append(c.queue, text), c.queued+len(text)
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
-
-	o := c.outputOf(function)
-	if len(line.Message) > recentLineBytes {
-		line.Message = line.Message[:recentLineBytes] + cutMark
-	}
-	o.recent = append(o.recent[max(0, len(o.recent)+1-recentLines):], line)
-}
-
-// Recent returns a function's latest lines, oldest first.
-func (c *Collector) Recent(function resource.Key) []Line {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if o := c.functions[function]; o != nil {
-		return slices.Clone(o.recent)
-	}
-	return nil
-}
-
-// Run prints lines until ctx ends, and then those that are left.
+// Run writes and prints lines until ctx ends, and then those that are left.
 func (c *Collector) Run(ctx context.Context) {
-	out := bufio.NewWriter(c.out)
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
+	writing, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var writers sync.WaitGroup
+	writers.Go(func() { c.Feed.Run(writing) })
+	writers.Go(func() { c.terminal.run(writing) })
 	for running := true; running; {
-		select {
-		case <-c.wake:
-		case <-ticker.C:
-			c.sweep()
-		case <-ctx.Done():
-			c.sweep()
-			running = false
-		}
-		c.mu.Lock()
-		lines := c.queue
-		c.queue, c.queued = nil, 0
-		c.mu.Unlock()
-		for _, line := range lines {
-			if out.Available() <= len(line) {
-				_ = out.Flush() // keeps lines whole between other writers to the terminal
-			}
-			_, _ = out.WriteString(Printable(line) + "\n") // a closed terminal must not stop the server
-		}
-		_ = out.Flush()
+		running = bus.Pause(ctx, time.Second)
+		c.sweep()
 	}
+	stop()
+	writers.Wait()
 }
 
-// sweep says what was dropped, and forgets the functions that have long been silent.
+// The caller of these methods holds mu.
+
+func (c *Collector) accountOf(function resource.Key) *account {
+	a := c.functions[function]
+	if a == nil {
+		a = &account{allowance: rate.NewLimiter(rate.Limit(c.Rate), c.Rate*burstSeconds)}
+		c.functions[function] = a
+	}
+	a.touched = time.Now()
+	return a
+}
+
+// allow takes a line of that size, written at that time, from the allowance.
+func (a *account) allow(at time.Time, size int) bool {
+	if at.After(a.clock) {
+		a.clock = at
+	}
+	return a.allowance.AllowN(a.clock, min(1+size/unitBytes, a.allowance.Burst()))
+}
+
+func (a *account) takeLane(from time.Time) *lane {
+	i := slices.IndexFunc(a.lanes, func(l *lane) bool { return !l.taken && l.last.Before(from) })
+	if i < 0 {
+		i, a.lanes = len(a.lanes), append(a.lanes, &lane{number: len(a.lanes)})
+	}
+	a.lanes[i].taken = true
+	return a.lanes[i]
+}
+
+// place gives a line its identity.
+func (l *lane) place(line *Line) {
+	if line.Time = line.Time.UTC(); !line.Time.After(l.last) {
+		line.Time = l.last.Add(1)
+	}
+	l.last, line.Lane = line.Time, l.number
+}
+
+// sweep says what was dropped, and forgets what has long been silent.
 func (c *Collector) sweep() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for function, o := range c.functions {
-		if o.dropped > 0 && c.queued <= maxQueuedBytes {
-			text := fmt.Sprintf("%d lines dropped: the output is over the limit of %d lines or %d KiB a second", o.dropped, unitsPerSecond, unitsPerSecond*unitBytes>>10)
-			c.record(function, Line{Time: time.Now(), Stream: "kaon", Message: text})
-			o.dropped = 0
-		} else if n := len(o.recent); n > 0 && time.Since(o.recent[n-1].Time) > forgetAfter {
-			delete(c.functions, function)
+	now := time.Now()
+	for key, o := range c.pods {
+		if o.forget(now) {
+			delete(c.pods, key)
 		}
 	}
-}
-
-// Printable replaces whatever in a line could command a terminal.
-func Printable(line string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\t' {
-			return unicode.ReplacementChar
+	for function, a := range c.functions {
+		if a.dropped == 0 {
+			if now.Sub(a.touched) > forgetAfter && !slices.ContainsFunc(a.lanes, func(l *lane) bool { return l.taken }) {
+				delete(c.functions, function)
+			}
+			continue
 		}
-		return r
-	}, line)
+		line := Line{Function: function, Time: now, Stream: Remark, Level: "warn", Message: fmt.Sprintf(
+			"%d lines dropped: the output is over the limit of %d lines or %d KiB a second (--max-log-rate), or the bus was away", a.dropped, c.Rate, c.Rate*unitBytes>>10)}
+		lane := a.takeLane(now)
+		if lane.place(&line); function.Name == "" || c.Feed.Append(feed.Key(function), line.appendTo(nil)) {
+			c.terminal.print(&line)
+			c.Dropped.Add(int64(a.dropped))
+			a.dropped = 0
+		}
+		lane.taken = false
+	}
 }

@@ -23,13 +23,19 @@ func Describe(in *backlog.Invocation) client.Invocation {
 	if r := &in.Request; r.Method != "" {
 		out.Request = &client.Request{Method: r.Method, URL: r.Target, Headers: headerMap(r.Header)}
 	}
-	if r := &in.Response; r.Status != 0 {
-		out.Response = &client.Response{Status: r.Status, Headers: headerMap(r.Header), Truncated: r.Truncated}
-		if utf8.Valid(r.Body) {
-			out.Response.Body = string(r.Body)
-		} else {
-			out.Response.BodyBase64 = r.Body
-		}
+	if in.Response.Status != 0 {
+		out.Response = DescribeResponse(&in.Response)
+	}
+	return out
+}
+
+// DescribeResponse returns an answer as users see it.
+func DescribeResponse(r *backlog.Response) *client.Response {
+	out := &client.Response{Status: r.Status, Headers: headerMap(r.Header), Truncated: r.Truncated}
+	if utf8.Valid(r.Body) {
+		out.Body = string(r.Body)
+	} else {
+		out.BodyBase64 = r.Body
 	}
 	return out
 }

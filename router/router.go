@@ -19,6 +19,8 @@ const (
 
 // The reasons for which a dispatcher fails a call.
 const (
+	ReasonCapacity       = "capacity_exceeded"
+	ReasonCallerLeft     = "client_disconnect"
 	ReasonNoFunction     = "function_not_found"
 	ReasonQueueTimeout   = "queue_timeout"
 	ReasonSpecialization = "specialization_failed"
@@ -29,6 +31,9 @@ const (
 	ReasonStreamIdle     = "stream_idle"
 	ReasonStreamDuration = "stream_max_duration"
 )
+
+// RequestIDHeader is on every call and every answer.
+const RequestIDHeader = "X-Fission-Request-ID"
 
 // Headers of stored events.
 const (

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -17,7 +18,6 @@ import (
 	"github.com/kaon-faas/kaon/bus/topics"
 	"github.com/kaon-faas/kaon/events/binding"
 	"github.com/kaon-faas/kaon/events/topic"
-	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
@@ -179,19 +179,30 @@ func (s *Set) Replay(ctx context.Context, key resource.Key, from topic.Start) (u
 	return count, cmp.Or(s.replace(ctx, n, true), s.Queue.Sync(ctx))
 }
 
-// Unread returns how many messages of its topics each of a namespace's triggers has yet to take.
-func (s *Set) Unread(ctx context.Context, namespace string) (map[string]uint64, error) {
-	unread := map[string]uint64{}
-	for _, t := range storage.AllCached[*resource.MessageQueueTrigger](s.Cache) {
-		if t.Namespace != namespace {
-			continue
+// Unread returns how many messages of its topics each trigger has yet to take: of a namespace or, with "", of all.
+func (s *Set) Unread(ctx context.Context, namespace string) (map[resource.Key]uint64, error) {
+	owners, unread, ends := map[string]resource.Key{}, map[resource.Key]uint64{}, map[topics.Name]uint64{}
+	for _, t := range s.Cache.List(resource.KindMessageQueueTrigger) {
+		if namespace == "" || t.GetNamespace() == namespace {
+			owners[string(t.GetUID())] = resource.KeyOf(t)
 		}
-		for _, stretch := range stretchesOf(s.Queue.Marks(string(t.UID) + stretchMark)) {
-			count, err := s.Topics.Count(ctx, stretch.name(), stretch.cursor, stretch.Until)
-			if err != nil {
-				return nil, err
-			}
-			unread[t.Name] += count
+	}
+	for _, stretch := range stretchesOf(s.Queue.Marks("")) {
+		uid, _, _ := strings.Cut(stretch.mark, "/")
+		owner, wanted := owners[uid]
+		end, known := ends[stretch.name()]
+		var count uint64
+		var err error
+		if wanted && !known { // which is much cheaper to ask than a count, and most triggers have reached it
+			end, err = s.Topics.End(ctx, stretch.name())
+			ends[stretch.name()] = end
+		}
+		if wanted && err == nil && stretch.cursor < end {
+			count, err = s.Topics.Count(ctx, stretch.name(), stretch.cursor, stretch.Until)
+			unread[owner] += count
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 	return unread, nil

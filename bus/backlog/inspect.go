@@ -165,17 +165,60 @@ type Tally struct {
 	Answers int
 }
 
-func (q *Queue) tallies(namespace string) (all []Tally) {
+// Oldest returns, for each function, when the oldest of its events was accepted that are due and have not ended. It looks at every one.
+func (q *Queue) Oldest() map[Lane]time.Time {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	oldest, now := map[*line]int64{}, time.Now().UnixNano()
+	for _, l := range q.lines {
+		if l.outlet == "" && l.counts[Queued]+l.counts[Running]+l.counts[Retrying] > 0 {
+			oldest[l] = now
+		}
+	}
+	for _, e := range q.entries {
+		if len(oldest) == 0 {
+			break
+		} else if since := max(e.accepted, e.redriven); e.state < Succeeded && since < oldest[e.line] {
+			if e.attempts == 0 {
+				since = max(since, e.due)
+			}
+			oldest[e.line] = min(since, oldest[e.line])
+		}
+	}
+	lanes := map[Lane]time.Time{}
+	for l, since := range oldest {
+		if known, ok := lanes[l.lane.Lane]; !ok || timeOf(since).Before(known) {
+			lanes[l.lane.Lane] = timeOf(since)
+		}
+	}
+	return lanes
+}
+
+// Used returns the share of the queue's room that is taken, from 0 to 1.
+func (q *Queue) Used() float64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return max(float64(q.used.count)/float64(4*q.PerFunction), float64(q.used.bytes)/float64(q.MaxBytes))
+}
+
+// Tallies counts what a namespace has waiting and dead or, with "", what all have.
+func (q *Queue) Tallies(namespace string) (all []Tally) {
+	type owner struct {
+		origin   Origin
+		function string
+	}
+	places := map[owner]int{}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, l := range q.lines {
 		c := &l.counts
-		if l.origin.Namespace != namespace || c[Queued]+c[Running]+c[Retrying]+c[Dead] == 0 {
+		if cmp.Or(namespace, l.origin.Namespace) != l.origin.Namespace || c[Queued]+c[Running]+c[Retrying]+c[Dead] == 0 {
 			continue
 		}
-		i := slices.IndexFunc(all, func(t Tally) bool { return t.Origin == l.origin && t.Function == l.course.Function })
-		if i < 0 {
+		i, known := places[owner{l.origin, l.course.Function}]
+		if !known {
 			i, all = len(all), append(all, Tally{Origin: l.origin, Function: l.course.Function})
+			places[owner{l.origin, l.course.Function}] = i
 		}
 		t := &all[i]
 		if t.Dead += c[Dead]; l.outlet != "" {

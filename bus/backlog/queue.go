@@ -37,7 +37,7 @@ const (
 // ErrQueueFull means that the function has as many events waiting as it may. Nothing was stored.
 var ErrQueueFull = errors.New("too many events are waiting for this function (--max-backlog)")
 
-// Config holds a Queue's settings. Every field is required.
+// Config holds a Queue's settings. Every field but Trace is required.
 type Config struct {
 	// PerFunction bounds the events that wait for one function. All functions'
 	// together, with answers and dead letters, may be four times as many.
@@ -50,6 +50,8 @@ type Config struct {
 	History time.Duration
 	// Steer says where an origin's events go now. It must not block.
 	Steer func(origin Origin, function string) Course
+	// Trace is given each event that a trigger submits.
+	Trace func(*Invocation)
 	Log   *slog.Logger
 }
 
@@ -156,6 +158,9 @@ func prepare(ctx context.Context, blobs bus.Blobs, s *Submission) (_ *record, er
 
 // Submit takes an event, and blocks for as long as there is no room for it.
 func (q *Queue) Submit(ctx context.Context, s *Submission) (Receipt, error) {
+	if q.Trace != nil {
+		q.Trace(&s.Invocation)
+	}
 	var r *record
 	for wait := 5 * time.Millisecond; ; wait = min(2*wait, 200*time.Millisecond) {
 		var err error

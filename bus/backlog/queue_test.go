@@ -82,7 +82,7 @@ func (q term) await(retrying, dead int) {
 	q.t.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(5 * time.Millisecond) {
 		var sum Tally
-		for _, tally := range q.tallies("ns") {
+		for _, tally := range q.Tallies("ns") {
 			sum.Queued, sum.Retrying, sum.Dead = sum.Queued+tally.Queued+tally.Running, sum.Retrying+tally.Retrying, sum.Dead+tally.Dead
 		}
 		if sum == (Tally{Retrying: retrying, Dead: dead}) {

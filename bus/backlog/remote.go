@@ -159,7 +159,7 @@ func (q *Queue) respond(ctx context.Context, g *errgroup.Group) {
 	}
 	for name, responder := range map[string]bus.Responder{
 		askSubmit: q.answerSubmit, askGet: takingJSON(q.answerGet), askList: takingJSON(q.answerList), askRedrive: revive(Queued), askPurge: revive(removed),
-		askTallies: takingJSON(func(_ context.Context, query Query) ([]byte, error) { return marshal(q.tallies(query.Namespace)), nil }),
+		askTallies: takingJSON(func(_ context.Context, query Query) ([]byte, error) { return marshal(q.Tallies(query.Namespace)), nil }),
 	} {
 		g.Go(func() error {
 			return q.bus.Respond(ctx, name, func(ctx context.Context, question []byte) ([]byte, error) {

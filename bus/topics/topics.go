@@ -152,6 +152,17 @@ func (t *Topics) Count(ctx context.Context, name Name, after, until uint64) (uin
 	return found.NumPending - min(beyond, found.NumPending), nil
 }
 
+// End returns the cursor of a topic's last message, or 0.
+func (t *Topics) End(ctx context.Context, name Name) (uint64, error) {
+	last, err := t.stream.GetLastMsgForSubject(ctx, name.subject())
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	return last.Sequence, nil
+}
+
 // probe returns where a consumer would stand, which is how the server is asked to search and to count.
 func (t *Topics) probe(ctx context.Context, cfg jetstream.ConsumerConfig) (*jetstream.ConsumerInfo, error) {
 	cfg.AckPolicy, cfg.MemoryStorage, cfg.Replicas = jetstream.AckNonePolicy, true, 1

@@ -153,3 +153,9 @@ func (t *Trimmer) sweep(ctx context.Context) error {
 		return stored.Add(maxPublish + 15*time.Second).Before(first[subject])
 	})
 }
+
+// Used returns the share of the topics' room that is taken, from 0 to 1.
+func (t *Topics) Used(ctx context.Context) (float64, error) {
+	_, size, err := t.measure(ctx)
+	return float64(size) / float64(t.maxBytes), err
+}

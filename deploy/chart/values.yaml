@@ -44,6 +44,39 @@ s3:
   # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. If empty, the pod's role is used.
   existingSecret: ""
 
+logs:
+  agent:
+    # A DaemonSet that follows the nodes' pod logs. It runs as root, with no capabilities, and mounts the folders
+    # below, which the Pod Security Standard "baseline" forbids. Without it, "kaon fn logs" has nothing.
+    enabled: true
+    # Where a node keeps pods' logs, and any folders that those are links into, such as /var/lib/docker/containers.
+    paths: [/var/log/pods]
+    # Where on the node it notes how far it has read.
+    statePath: /var/lib/kaon-log-agent
+    resources:
+      requests: {cpu: 10m, memory: 48Mi}
+
+# Logs stay on the bus for a day. With either a url or run, they are also kept in InfluxDB.
+influx:
+  url: ""
+  org: ""
+  bucket: kaon
+  # Its token, or a Secret with that under the key "token". For version 1.8 it is USER:PASSWORD.
+  token: ""
+  existingSecret: ""
+  # Run an InfluxDB 1.8 beside Kaon.
+  run: false
+  image: influxdb:1.8
+  retention: 30d
+  size: 10Gi
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+
+traces:
+  # An OpenTelemetry collector's HTTP address, such as http://collector.monitoring:4318.
+  endpoint: ""
+  ratio: 1
+
 gateway:
   # Stateless servers that only take calls, besides the replicas.
   extraReplicas: 0

@@ -19,6 +19,7 @@ import (
 	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/executor"
 	"github.com/kaon-faas/kaon/executor/fetch"
+	"github.com/kaon-faas/kaon/logging"
 	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/kube"
 	"github.com/kaon-faas/kaon/storage/resource"
@@ -45,6 +46,7 @@ type Config struct {
 	Archives      fetch.Source
 	Limits        fetch.Limits
 	Cache         *storage.Cache
+	Logs          *logging.Collector
 	Log           *slog.Logger
 }
 

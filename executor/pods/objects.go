@@ -23,10 +23,10 @@ import (
 )
 
 const (
-	labelRole, labelGroup               = "kaon.dev/role", "kaon.dev/group"
-	rolePool, roleFunction, roleBuilder = "pool", "function", "builder"
+	labelRole, labelGroup               = kube.LabelRole, "kaon.dev/group"
+	rolePool, roleFunction, roleBuilder = "pool", "function", kube.RoleBuilder
 
-	annotationContainer = "kubectl.kubernetes.io/default-container"
+	annotationContainer = kube.AnnotationContainer
 	annotationPort      = "kaon.dev/port"
 	annotationProbed    = "kaon.dev/own-probe"
 )

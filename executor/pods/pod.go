@@ -18,6 +18,7 @@ import (
 	"github.com/kaon-faas/kaon/executor"
 	"github.com/kaon-faas/kaon/executor/fetch"
 	"github.com/kaon-faas/kaon/executor/fetcher"
+	"github.com/kaon-faas/kaon/logging"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
@@ -262,6 +263,8 @@ func (p *pod) Name() string                    { return p.key.Name }
 func (p *pod) Addr() (network, address string) { return "tcp", p.address }
 func (p *pod) Leaving() <-chan struct{}        { return p.leaving }
 func (p *pod) Done() <-chan struct{}           { return p.done }
+
+func (p *pod) Output(function resource.Key) *logging.Output { return p.Logs.Pod(function, p.key.Name) }
 
 func (p *pod) Specialize(ctx context.Context, rev *executor.Revision) (executor.Traits, error) {
 	bare := *rev

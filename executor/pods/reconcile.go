@@ -83,11 +83,13 @@ func (b *Backend) settle(ctx context.Context, which func(*pod) bool) (err error)
 				return err
 			})
 		}
-		if grace != p.deleted {
-			write(func() error { return b.Client.Delete(ctx, fmt.Sprint(path, "?gracePeriodSeconds=", grace)) }, func() { p.deleted = grace })
-		} else if p.rev != nil && grace == 0 && !p.relabelled && p.object.Labels[labelRole] == rolePool {
+		// Even one that is to be deleted, since its labels tell the log agent whose lines it has written.
+		if p.rev != nil && !p.relabelled && p.object.Labels[labelRole] == rolePool {
 			patch := b.relabelling(p.rev)
 			write(func() error { return b.Client.Merge(ctx, path, patch) }, func() { p.relabelled = true })
+		}
+		if grace != p.deleted {
+			write(func() error { return b.Client.Delete(ctx, fmt.Sprint(path, "?gracePeriodSeconds=", grace)) }, func() { p.deleted = grace })
 		}
 	}
 	b.mu.Unlock()

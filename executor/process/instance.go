@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -13,7 +14,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -31,7 +31,7 @@ type instance struct {
 	dir, socket string
 	port        int // in place of the socket, if it is not 0
 	cmd         *exec.Cmd
-	source      atomic.Pointer[logging.Source]
+	output      *logging.Output
 	lastWords   tail
 	done        chan struct{}
 
@@ -59,7 +59,7 @@ func (b *Backend) Start(ctx context.Context, env *resource.Environment, rev *exe
 	}
 	in.cmd = cmd
 	in.dir = filepath.Join(b.cfg.Dir, "instances", in.name)
-	in.source.Store(&logging.Source{Instance: in.name})
+	in.output = b.cfg.Output.Process(in.name)
 
 	if rev == nil && env.Spec.Runtime.Language() == resource.Python {
 		cmd.Env = append(cmd.Env, b.runtimes.PreloadFlask())
@@ -154,14 +154,16 @@ func (in *instance) launch() error {
 
 func (in *instance) supervise(stdout, stderr *os.File) {
 	b := in.backend
-	source := func() logging.Source { return *in.source.Load() }
 	var following sync.WaitGroup
-	following.Go(func() { b.cfg.Output.Follow(stdout, "stdout", source) })
-	following.Go(func() { b.cfg.Output.Follow(in.lastWords.of(stderr), "stderr", source) })
+	following.Go(in.output.Follow(stdout, logging.Stdout, io.Discard))
+	following.Go(in.output.Follow(stderr, logging.Stderr, &in.lastWords))
 
 	exit := cmp.Or(b.guardian.wait(in.cmd), errors.New("exit status 0"))
 	in.mu.Lock()
-	in.exit = exit
+	remark := ""
+	if in.exit = exit; len(in.killer) == 0 || in.cmd.ProcessState != nil && in.cmd.ProcessState.ExitCode() > 0 {
+		remark = fmt.Sprintf("the instance ended (%v)", exit)
+	}
 	for _, timer := range in.killer {
 		timer.Stop()
 	}
@@ -175,6 +177,7 @@ func (in *instance) supervise(stdout, stderr *os.File) {
 		_ = pipe.SetReadDeadline(time.Now().Add(500 * time.Millisecond)) // pipes always take deadlines
 	}
 	following.Wait()
+	in.output.Close(remark)
 	in.removeFiles()
 	b.mu.Lock()
 	delete(b.instances, in)
@@ -193,6 +196,8 @@ func (in *instance) removeFiles() {
 func (in *instance) Name() string          { return in.name }
 func (*instance) Leaving() <-chan struct{} { return nil }
 func (in *instance) Done() <-chan struct{} { return in.done }
+
+func (in *instance) Output(resource.Key) *logging.Output { return in.output }
 
 func (in *instance) Stop(grace time.Duration) {
 	in.mu.Lock()
@@ -216,7 +221,7 @@ func (in *instance) signal(signal syscall.Signal) {
 
 func (in *instance) Specialize(ctx context.Context, rev *executor.Revision) (executor.Traits, error) {
 	b, env := in.backend, &rev.Environment.Spec
-	in.source.Store(&logging.Source{Function: resource.KeyOf(rev.Function), Instance: in.name})
+	in.output.Assign(resource.KeyOf(rev.Function))
 
 	code := fetch.Code{Archive: rev.Archive, Filename: cmp.Or(rev.Filename, rev.Function.Name), KeepPacked: env.KeepArchive}
 	path, err := b.code.Fetch(ctx, code, rev.ID, in.name)

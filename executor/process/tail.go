@@ -1,16 +1,11 @@
 package process
 
-import (
-	"io"
-	"strings"
-)
+import "strings"
 
 const tailBytes = 512
 
 // tail keeps the end of a stream. It may be read once the stream has ended.
 type tail struct{ kept []byte }
-
-func (t *tail) of(r io.Reader) io.Reader { return io.TeeReader(r, t) }
 
 func (t *tail) Write(p []byte) (int, error) {
 	t.kept = append(t.kept, p[max(0, len(p)-tailBytes):]...)

@@ -2,28 +2,30 @@
 package auth
 
 import (
-	"crypto/hmac"
-	"crypto/sha256"
 	"crypto/subtle"
-	"encoding/base64"
 	"strings"
+	"sync"
 )
 
 // Tokens checks the admin token and the function tokens that derive from it.
 // Servers with the same admin token accept each other's.
-type Tokens struct{ admin string }
+type Tokens struct {
+	admin, agent string
+	redeemed     *sync.Map
+}
 
 // New returns the tokens of an admin token, which must not be empty.
-func New(admin string) Tokens { return Tokens{admin} }
+func New(admin, agent string) Tokens { return Tokens{admin, agent, new(sync.Map)} }
+
+// IsAgent reports whether token may add to the logs.
+func (t Tokens) IsAgent(token string) bool { return equal(token, t.agent) || t.IsAdmin(token) }
 
 // IsAdmin reports whether token opens everything.
 func (t Tokens) IsAdmin(token string) bool { return equal(token, t.admin) }
 
 // ForFunctions returns the token that the functions of a namespace are given.
 func (t Tokens) ForFunctions(namespace string) string {
-	mac := hmac.New(sha256.New, []byte(t.admin))
-	mac.Write([]byte("functions in " + namespace))
-	return "fn." + namespace + "." + base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
+	return "fn." + namespace + "." + t.sign("functions in "+namespace)
 }
 
 // Known reports whether token is valid for anything.

@@ -12,18 +12,22 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/bus/backlog"
 	"github.com/kaon-faas/kaon/bus/topics"
+	"github.com/kaon-faas/kaon/logging"
 	"github.com/kaon-faas/kaon/router/auth"
+	"github.com/kaon-faas/kaon/router/console"
 	"github.com/kaon-faas/kaon/router/controller/client"
+	"github.com/kaon-faas/kaon/router/observe"
 	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
-// Config holds what a Controller works with. Every field is required.
+// Config holds what a Controller works with. Every field but Influx is required.
 type Config struct {
 	Bus      *bus.Bus
 	Store    storage.Store
@@ -31,6 +35,10 @@ type Config struct {
 	Archives storage.Archives
 	Backlog  *backlog.Remote
 	Topics   *topics.Topics
+	Caller   *bus.Caller
+	Logs     *logging.Collector
+	Influx   logging.Archive
+	Recorder *observe.Recorder
 	Tokens   auth.Tokens
 	Log      *slog.Logger
 	Metrics  http.Handler
@@ -41,6 +49,8 @@ type Config struct {
 	Caveats func(resource.Object) []string
 
 	MaxArchiveBytes int64
+	// Peers is how many servers the embedded bus should have.
+	Peers int
 }
 
 // Controller serves the API on every server.
@@ -79,25 +89,29 @@ func (c *Controller) handler() http.Handler {
 	mux := http.NewServeMux()
 	for _, op := range c.operations() {
 		mux.HandleFunc(op.method+" "+op.path, func(w http.ResponseWriter, r *http.Request) {
-			if op.public || c.admit(w, r) {
+			if op.public || c.admit(w, r, op.opens) {
 				if err := op.serve(w, r); err != nil {
 					c.refuse(w, r, err)
 				}
 			}
 		})
 	}
+	mux.HandleFunc("GET "+console.Path, console.Serve)
+	mux.Handle("GET /{$}", http.RedirectHandler(console.Path, http.StatusFound))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		if _, known := mux.Handler(r); known != "" {
 			mux.ServeHTTP(w, r)
-		} else if c.admit(w, r) {
+		} else if c.admit(w, r, nil) {
 			c.refuse(w, r, refusal(http.StatusNotFound, client.ReasonNotFound, "the API has no %s %s; see /openapi.json", r.Method, r.URL.EscapedPath()))
 		}
 	})
 }
 
-func (c *Controller) admit(w http.ResponseWriter, r *http.Request) bool {
-	if c.Tokens.IsAdmin(auth.Bearer(r.Header.Get("Authorization"))) {
+func tokenOf(r *http.Request) string { return auth.Bearer(r.Header.Get("Authorization")) }
+
+func (c *Controller) admit(w http.ResponseWriter, r *http.Request, opens func(string) bool) bool {
+	if token := tokenOf(r); opens != nil && opens(token) || opens == nil && (c.Tokens.IsAdmin(token) || c.Tokens.InSession(token)) {
 		return true
 	}
 	w.Header().Set("WWW-Authenticate", `Bearer realm="kaon"`)
@@ -140,4 +154,19 @@ func writeJSON(w http.ResponseWriter, status int, value any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(value) // fails only if the client has gone
+}
+
+func addWarning(w http.ResponseWriter, text string) {
+	w.Header().Add("Warning", "299 - "+strconv.QuoteToASCII(text))
+}
+
+// stream begins an answer of JSON lines. Its context ends when the client goes, or the server stops.
+func (c *Controller) stream(w http.ResponseWriter, r *http.Request) (_ context.Context, send func(any) error, _ context.CancelFunc) {
+	ctx, cancel := context.WithCancel(r.Context())
+	stop := context.AfterFunc(c.stopping, cancel)
+	w.Header().Set("Content-Type", "application/x-ndjson")
+	control, lines := http.NewResponseController(w), json.NewEncoder(w)
+	return ctx, func(value any) error {
+		return errors.Join(control.SetWriteDeadline(time.Now().Add(30*time.Second)), lines.Encode(value), control.Flush())
+	}, func() { stop(); cancel() }
 }

@@ -29,13 +29,14 @@ import (
 // leaderTimeout outlasts the expiry of a dead server's lease.
 const leaderTimeout = 20 * time.Second
 
+const eventsPath = "/v1/namespaces/{namespace}"
+
 func (c *Controller) eventOperations() []operation {
-	const base = "/v1/namespaces/{namespace}"
 	get := func(path, id, summary string, query map[string]string) operation {
-		return operation{method: http.MethodGet, path: base + path, id: id, summary: summary, query: query}
+		return operation{method: http.MethodGet, path: eventsPath + path, id: id, summary: summary, query: query}
 	}
 	selecting := func(path, id, summary string) operation {
-		return operation{method: http.MethodPost, path: base + "/dead-letters/" + path, id: id, summary: summary, in: reflect.TypeFor[client.Selection]()}
+		return operation{method: http.MethodPost, path: eventsPath + "/dead-letters/" + path, id: id, summary: summary, in: reflect.TypeFor[client.Selection]()}
 	}
 	operations := []operation{
 		answering(get("/topics", "listTopics", "List the topics that hold messages or have triggers", nil), http.StatusOK, c.listTopics),
@@ -54,22 +55,29 @@ func (c *Controller) eventOperations() []operation {
 		}, http.StatusOK, c.replay),
 	}
 	for i, op := range operations {
-		operations[i].serve = func(w http.ResponseWriter, r *http.Request) error {
-			if namespace := r.PathValue("namespace"); !resource.ValidName(namespace) {
-				return badRequest("%.100q cannot name a namespace", namespace)
-			}
-			wait, err := router.ParseWait(r.URL.Query().Get("wait"))
-			if err != nil {
-				return badRequest("%v", err)
-			} else if r.Method == http.MethodPost {
-				wait = time.Minute
-			}
-			ctx, cancel := context.WithTimeout(r.Context(), wait+leaderTimeout)
-			defer cancel()
-			return op.serve(w, r.WithContext(ctx))
-		}
+		operations[i] = patiently(op)
 	}
 	return operations
+}
+
+// patiently gives an operation on a namespace the time to wait for a holder of the lease, and no more.
+func patiently(op operation) operation {
+	serve := op.serve
+	op.serve = func(w http.ResponseWriter, r *http.Request) error {
+		if err := checkNames(resource.Key{Namespace: r.PathValue("namespace")}); err != nil {
+			return err
+		}
+		wait, err := router.ParseWait(r.URL.Query().Get("wait"))
+		if err != nil {
+			return badRequest("%v", err)
+		} else if r.Method == http.MethodPost {
+			wait = time.Minute
+		}
+		ctx, cancel := context.WithTimeout(r.Context(), wait+leaderTimeout)
+		defer cancel()
+		return serve(w, r.WithContext(ctx))
+	}
+	return op
 }
 
 func badRequest(format string, args ...any) error {

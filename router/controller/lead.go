@@ -15,7 +15,9 @@ import (
 	"github.com/kaon-faas/kaon/events/topic"
 	"github.com/kaon-faas/kaon/executor"
 	"github.com/kaon-faas/kaon/logging"
+	"github.com/kaon-faas/kaon/router/canary"
 	"github.com/kaon-faas/kaon/router/controller/client"
+	"github.com/kaon-faas/kaon/router/observe"
 	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/resource"
 	"github.com/kaon-faas/kaon/triggers"
@@ -24,7 +26,11 @@ import (
 // What servers ask the holder of the lease.
 const (
 	askInstances = "instances"
-	askLogs      = "logs"
+	askFlush     = "flush"
+	askTake      = "take"
+	askFlows     = "flows"
+	askTraffic   = "traffic"
+	askStatus    = "status"
 	askSettle    = "settle"
 	askUnread    = "unread"
 	askReplay    = "replay"
@@ -96,19 +102,43 @@ func askLeader[Item any](c *Controller, name string, kind resource.Kind) func(ht
 	}
 }
 
-// Lead answers other servers' questions, and keeps the status of
-// routes, until ctx ends. Only the holder of the lease runs it.
-func (c *Controller) Lead(ctx context.Context, instances *executor.Executor, logs func(context.Context, resource.Key) ([]logging.Line, error)) error {
+// Lead answers other servers' questions, keeps the status of routes and carries out
+// canaries, until ctx ends. Only the holder of the lease runs it.
+func (c *Controller) Lead(ctx context.Context, instances *executor.Executor, vitals func(context.Context) (*observe.Vitals, error)) error {
 	g, ctx := errgroup.WithContext(ctx)
-	g.Go(func() error {
-		return c.Bus.Respond(ctx, askInstances, about(func(_ context.Context, s subject) ([]executor.InstanceInfo, error) {
+	c.respond(ctx, g, map[string]bus.Responder{
+		askInstances: about(func(_ context.Context, s subject) ([]executor.InstanceInfo, error) {
 			return instances.Instances(s.Kind, s.Key), nil
-		}))
+		}),
+		askFlows: about(func(_ context.Context, s subject) ([]observe.Flow, error) {
+			return c.Recorder.Flows(s.Key.Namespace), nil
+		}),
+		askTraffic: about(func(_ context.Context, s subject) ([]observe.Point, error) { return c.Recorder.Traffic(s.Key), nil }),
+		askFlush: func(ctx context.Context, _ []byte) ([]byte, error) {
+			c.Logs.Feed.Flush(ctx)
+			c.Recorder.Flush(ctx)
+			return nil, nil
+		},
+		askTake: func(ctx context.Context, question []byte) ([]byte, error) {
+			batch, err := logging.DecodeBatch(question)
+			if err != nil {
+				return nil, err
+			}
+			return nil, c.Logs.Take(ctx, batch)
+		},
+		askStatus: func(ctx context.Context, _ []byte) ([]byte, error) {
+			v, err := vitals(ctx)
+			if err != nil {
+				return nil, err
+			}
+			return marshal(c.diagnose(v)), nil
+		},
 	})
 	g.Go(func() error {
-		return c.Bus.Respond(ctx, askLogs, about(func(ctx context.Context, s subject) ([]logging.Line, error) {
-			return logs(ctx, s.Key)
-		}))
+		(&canary.Controller{Store: c.Store, Cache: c.Cache, Totals: c.Recorder.Totals, Log: c.Log, Settle: func(ctx context.Context, route resource.Key) error {
+			return c.everywhere(ctx, subject{resource.KindHTTPTrigger, route})
+		}}).Run(ctx)
+		return nil
 	})
 
 	var work storage.Worklist[subject]
@@ -150,12 +180,17 @@ type replayQuestion struct {
 // LeadTriggers answers other servers' questions about triggers, until ctx ends. Only the holder of the lease runs it.
 func (c *Controller) LeadTriggers(ctx context.Context, set *triggers.Set) error {
 	g, ctx := errgroup.WithContext(ctx)
-	for name, responder := range map[string]bus.Responder{
+	c.respond(ctx, g, map[string]bus.Responder{
 		askSettle: about(func(ctx context.Context, s subject) (struct{}, error) {
 			return struct{}{}, set.Settle(ctx, s.Kind, s.Key)
 		}),
 		askUnread: about(func(ctx context.Context, s subject) (map[string]uint64, error) {
-			return set.Unread(ctx, s.Key.Namespace)
+			unread, err := set.Unread(ctx, s.Key.Namespace)
+			byName := map[string]uint64{}
+			for key, count := range unread {
+				byName[key.Name] = count
+			}
+			return byName, err
 		}),
 		askReplay: func(ctx context.Context, question []byte) ([]byte, error) {
 			var replay replayQuestion
@@ -165,10 +200,14 @@ func (c *Controller) LeadTriggers(ctx context.Context, set *triggers.Set) error 
 			count, err := set.Replay(ctx, replay.Trigger, replay.From)
 			return marshal(count), err
 		},
-	} {
+	})
+	return g.Wait()
+}
+
+func (c *Controller) respond(ctx context.Context, g *errgroup.Group, responders map[string]bus.Responder) {
+	for name, responder := range responders {
 		g.Go(func() error { return c.Bus.Respond(ctx, name, responder) })
 	}
-	return g.Wait()
 }
 
 func (c *Controller) routesTo(function resource.Key, found func(subject)) {

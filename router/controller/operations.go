@@ -16,6 +16,8 @@ type operation struct {
 	id, summary  string
 	// public operations need no token.
 	public bool
+	// opens, if set, checks the token in place of the usual rule.
+	opens func(token string) bool
 	// query maps each parameter to its meaning.
 	query  map[string]string
 	status int
@@ -54,10 +56,14 @@ func (c *Controller) operations() []operation {
 		resourceOperations[*resource.TimeTrigger](c),
 		resourceOperations[*resource.MessageQueueTrigger](c),
 		resourceOperations[*resource.KubernetesWatchTrigger](c),
+		resourceOperations[*resource.CanaryConfig](c),
 		resourceOperations[*resource.Secret](c),
 		resourceOperations[*resource.ConfigMap](c),
 		c.eventOperations(),
 		c.archiveOperations(),
+		c.logOperations(),
+		c.historyOperations(),
+		c.consoleOperations(),
 		[]operation{
 			answering(operation{method: http.MethodPost, path: namespacePath + "/packages/{name}/rebuild", id: "rebuildPackage", summary: "Build a source package again"},
 				http.StatusOK, c.rebuild),
@@ -65,8 +71,7 @@ func (c *Controller) operations() []operation {
 				http.StatusOK, askLeader[client.Instance](c, askInstances, resource.KindEnvironment)),
 			answering(get(namespacePath+"/functions/{name}/instances", "listFunctionInstances", "List a function's instances"),
 				http.StatusOK, askLeader[client.Instance](c, askInstances, resource.KindFunction)),
-			answering(get(namespacePath+"/functions/{name}/logs", "listFunctionLogs", "Read the latest lines of a function's output"),
-				http.StatusOK, askLeader[client.LogLine](c, askLogs, resource.KindFunction)),
+			answering(get("/v1/status", "readStatus", "Say what is running and what is wrong"), http.StatusOK, c.readStatus),
 			answering(get("/v1/info", "readInfo", "Describe the server"),
 				http.StatusOK, func(http.ResponseWriter, *http.Request) (client.Info, error) { return c.Info, nil }),
 			answering(get("/openapi.json", "readOpenAPI", "Read this document"),

@@ -3,7 +3,6 @@ package controller
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +10,6 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage"
@@ -260,16 +258,12 @@ func (c *Controller) settle(w http.ResponseWriter, r *http.Request, obj resource
 }
 
 func warn(w http.ResponseWriter, obj resource.Object, text string) {
-	text = fmt.Sprintf("%s %q: %s", obj.ResourceKind().Singular(), obj.GetName(), text[:min(len(text), 500)])
-	w.Header().Add("Warning", "299 - "+strconv.QuoteToASCII(text))
+	addWarning(w, fmt.Sprintf("%s %q: %s", obj.ResourceKind().Singular(), obj.GetName(), text[:min(len(text), 500)]))
 }
 
 func (k kindAPI[T]) watch(w http.ResponseWriter, r *http.Request) error {
-	ctx, cancel := context.WithCancel(r.Context())
+	ctx, send, cancel := k.stream(w, r)
 	defer cancel()
-	defer context.AfterFunc(k.stopping, cancel)()
-	w.Header().Set("Content-Type", "application/x-ndjson")
-	control, lines := http.NewResponseController(w), json.NewEncoder(w)
 	known, begun := map[resource.Key]T{}, false
 
 	err := k.Store.Watch(ctx, k.kind, r.PathValue("namespace"), func(change storage.Change) {
@@ -288,7 +282,7 @@ func (k kindAPI[T]) watch(w http.ResponseWriter, r *http.Request) error {
 			return
 		}
 		begun = true
-		if errors.Join(control.SetWriteDeadline(time.Now().Add(30*time.Second)), lines.Encode(event), control.Flush()) != nil {
+		if send(event) != nil {
 			cancel()
 		}
 	})

@@ -18,6 +18,7 @@ import (
 	"github.com/kaon-faas/kaon/events/binding"
 	"github.com/kaon-faas/kaon/events/topic"
 	"github.com/kaon-faas/kaon/router"
+	"github.com/kaon-faas/kaon/router/tracing"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
@@ -53,6 +54,9 @@ func (d *delivery) effect(eventType, role string) events.Event {
 func (d *delivery) following(e events.Event, outlet, topic string) *backlog.Submission {
 	e.SetAttribute(events.CausationID, d.Event.ID)
 	e.SetAttribute(events.Depth, strconv.Itoa(d.depth()+1))
+	if span := d.account.span; span != nil && e.Extensions[tracing.Header] == "" {
+		e.SetAttribute(tracing.Header, span.Parent())
+	}
 	for _, name := range [...]string{events.CorrelationID, events.PartitionKey, "traceparent", "tracestate"} {
 		if inherited := d.Event.Extensions[name]; inherited != "" && e.Extensions[name] == "" {
 			e.SetAttribute(name, inherited)

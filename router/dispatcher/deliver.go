@@ -21,6 +21,7 @@ import (
 	"github.com/kaon-faas/kaon/events/binding"
 	"github.com/kaon-faas/kaon/executor"
 	"github.com/kaon-faas/kaon/router"
+	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/resource"
 	"github.com/kaon-faas/kaon/triggers"
@@ -41,6 +42,7 @@ const (
 
 // Courier delivers stored events, and publishes their answers, for one term of the lease. Every field is required.
 type Courier struct {
+	Witnesses
 	Queue     *backlog.Queue
 	Instances lender
 	Cache     *storage.Cache
@@ -97,6 +99,7 @@ func (c *Courier) deliver(ctx, abort context.Context, turn *backlog.Turn) {
 		}
 	case errors.As(err, &start):
 		if take() {
+			d.failure = noInstance(function, err)
 			d.count("the function could not be started: " + err.Error())
 		}
 	default: // the term is ending
@@ -116,6 +119,7 @@ type delivery struct {
 	settings resource.Invocation
 	policy   policy
 	counted  bool
+	account  account
 
 	// These are what the exchange reports.
 	answer  bus.Answer
@@ -129,6 +133,7 @@ func (c *Courier) newDelivery(job *backlog.Job) *delivery {
 		d.settings = *fn.Spec.Invocation
 	}
 	d.policy = newPolicy(d.delivery(), &d.settings)
+	d.open()
 	return d
 }
 
@@ -177,24 +182,24 @@ func (d *delivery) attempt(abort context.Context, slot *executor.Slot) {
 		d.body.limit = int(d.MaxEventBytes)
 	}
 	x := exchange{slot: slot, call: call, caller: context.Background(), out: d}
-	sent := x.run(abort)
-	d.Log.Debug("invoked", "function", d.function(), "event_id", d.Event.ID, "attempt", d.Attempts+1, "instance", slot.Instance(), "status", x.status, "failure", x.reason)
+	sent := d.account.run(abort, d.Witnesses, &x)
+	d.Log.Debug("invoked", "function", d.function(), "event_id", d.Event.ID, "attempt", d.Attempts+1, "instance", slot.Instance(), "status", x.status, "failure", x.failure)
 	switch {
 	case !sent && d.Misses+1 >= maxUnreachable:
 		d.count("the function's instances refuse connections")
-	case !sent, x.reason == router.ReasonUnavailable: // neither is the function's doing
+	case !sent, x.failure != nil && x.failure.Reason == router.ReasonUnavailable: // neither is the function's doing
 	case d.failure != nil:
 		d.count(d.failure.Message)
 	default:
 		d.Response = backlog.Response{Status: d.answer.Status, Header: d.answer.Header, Body: d.body.data, Truncated: d.body.overflowed}
 		if d.count(""); d.answer.Status/100 != 2 {
-			d.Message = fmt.Sprintf("the function answered %d %s", d.answer.Status, http.StatusText(d.answer.Status))
+			d.Message = answered(d.answer.Status)
 		}
 	}
 }
 
 func (d *delivery) request() bus.Request {
-	request, id := d.Request, d.ID.String()
+	request, id := d.Request, d.account.InvocationID
 	header := append(make([]byte, 0, len(request.Header)+256), request.Header...)
 	header = bus.AppendHeader(header, router.InvocationIDHeader, id)
 	header = bus.AppendHeader(header, "X-Fission-Invocation-Attempt", strconv.Itoa(d.Attempts+1))
@@ -204,7 +209,7 @@ func (d *delivery) request() bus.Request {
 			header = bus.AppendHeader(header, name, value)
 		}
 	}
-	usual("X-Fission-Request-ID", id)
+	usual(router.RequestIDHeader, id)
 	usual("X-Fission-Full-Url", "/fission-function/"+strings.TrimPrefix(d.function().String(), resource.DefaultNamespace+"/")+strings.TrimSuffix(request.Target, "/"))
 	usual("traceparent", d.Event.Extensions["traceparent"])
 	usual("tracestate", d.Event.Extensions["tracestate"])
@@ -224,10 +229,12 @@ func (d *delivery) conclude(ctx context.Context) error {
 	switch status := d.Response.Status; {
 	case d.Reason != "":
 	case !d.counted:
+		d.account.span.End(time.Now(), 0, "it was put back")
 		return nil
 	case status/100 == 2:
 		answers, err := d.answers()
 		if err == nil {
+			d.record(client.StateSucceeded, answers)
 			return d.Succeed(ctx, answers...)
 		}
 		d.Reason, d.Message = reasonResponse, "the function's answer cannot be published: "+err.Error()
@@ -237,11 +244,14 @@ func (d *delivery) conclude(ctx context.Context) error {
 		asked, _ := d.Response.Header.Lookup("Retry-After")
 		if d.Due, d.Reason = d.policy.next(time.Now(), d.Attempts, d.Began, d.eligible(), asked); d.Reason == "" {
 			d.remark(slog.LevelInfo, "an event failed and will be retried", "in", time.Until(d.Due).Round(time.Millisecond))
+			d.record(client.StateRetrying, nil)
 			return d.Retry(ctx)
 		}
 	}
 	d.remark(slog.LevelWarn, `an event is a dead letter; see "kaon fn dlq list"`, "reason", d.Reason)
-	return d.Bury(ctx, d.notices()...)
+	notices := d.notices()
+	d.record(client.StateDead, notices)
+	return d.Bury(ctx, notices...)
 }
 
 // remark logs a few a second at most, so that a failing backlog cannot flood the terminal.
@@ -289,7 +299,7 @@ func (c *Courier) publish(ctx, abort context.Context, turn *backlog.Turn) {
 	for wait := 100 * time.Millisecond; ; wait = min(2*wait, 5*time.Second) {
 		err := fmt.Errorf("%w: %s", broker.ErrRefused, job.Flaw)
 		if job.Flaw == "" {
-			err = c.Send(sending, &job.Invocation)
+			err = c.send(sending, &job.Invocation)
 		}
 		switch {
 		case err == nil:
@@ -297,6 +307,7 @@ func (c *Courier) publish(ctx, abort context.Context, turn *backlog.Turn) {
 			return
 		case errors.Is(err, broker.ErrRefused):
 			d := &delivery{Courier: c, Job: job}
+			d.open()
 			d.Reason, d.Message = reasonRefused, fmt.Sprintf("this answer could not be published to %q: %v", job.Topic, err)
 			_ = d.conclude(abort) // likewise
 			return

@@ -1,7 +1,7 @@
 // Package dispatcher is the only thing that invokes functions. It takes calls
 // off the bus, borrows an instance for each, and sends the answer back.
 //
-// Start with dispatcher.go; exchange.go is the HTTP conversation with an instance.
+// Start with dispatcher.go; exchange.go is the HTTP conversation with an instance, and account.go what is told of it.
 package dispatcher
 
 import (
@@ -9,11 +9,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"time"
 
 	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/executor"
 	"github.com/kaon-faas/kaon/router"
+	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
@@ -27,6 +29,7 @@ type lender interface {
 
 // Dispatcher runs for one term of the lease.
 type Dispatcher struct {
+	Witnesses
 	bus    *bus.Bus
 	lender lender
 	queue  bus.QueueConfig
@@ -34,16 +37,45 @@ type Dispatcher struct {
 }
 
 // New returns a Dispatcher, which takes no calls until it runs.
-func New(b *bus.Bus, instances lender, queue bus.QueueConfig, log *slog.Logger) *Dispatcher {
-	return &Dispatcher{bus: b, lender: instances, queue: queue, log: log}
+func New(b *bus.Bus, instances lender, queue bus.QueueConfig, w Witnesses, log *slog.Logger) *Dispatcher {
+	return &Dispatcher{Witnesses: w, bus: b, lender: instances, queue: queue, log: log}
 }
 
 // Run takes calls until ctx ends, and then finishes those that it has taken.
 func (d *Dispatcher) Run(ctx context.Context, term bus.Term) error {
+	d.queue.Refused = d.refused
 	return d.bus.ServeCalls(ctx, term, d.queue, d.handle)
 }
 
+var queueFull = &bus.Failure{Component: router.ComponentRouter, Reason: router.ReasonCapacity, Message: "too many calls were waiting for the function (--max-queue)"}
+
+func (d *Dispatcher) refused(call *bus.Call) {
+	var a account
+	a.Attempt, a.parent = router.NewAttempt(call, time.Now())
+	router.Fail(&a.Attempt, queueFull)
+	a.close(d.Witnesses, &call.Event)
+}
+
 func (d *Dispatcher) handle(abort context.Context, in *bus.Incoming) {
+	a := account{due: time.Now()}
+	a.Attempt, a.parent = router.NewAttempt(in.Call, a.due)
+	switch failure := d.invoke(abort, in, &a); {
+	case failure != nil:
+		router.Fail(&a.Attempt, failure)
+	case a.Status >= http.StatusBadRequest:
+		a.State, a.Message = client.StateFailed, answered(a.Status)
+	default:
+		a.State = client.StateSucceeded
+	}
+	a.close(d.Witnesses, &in.Event)
+}
+
+func answered(status int) string {
+	return fmt.Sprintf("the function answered %d %s", status, http.StatusText(status))
+}
+
+// invoke returns the platform's failure, of which the caller has been told, or nil.
+func (d *Dispatcher) invoke(abort context.Context, in *bus.Incoming, a *account) (failure *bus.Failure) {
 	function := resource.Key{Namespace: in.Namespace, Name: in.Function}
 	// Only a request of which no byte was sent is tried again, so it still runs at most once.
 	for range maxUnreachable {
@@ -51,19 +83,27 @@ func (d *Dispatcher) handle(abort context.Context, in *bus.Incoming) {
 		err := d.lender.WithInstance(in.Context(), function, in.Deadline, func(slot *executor.Slot) {
 			in.Dequeue()
 			x := exchange{slot: slot, call: in.Call, caller: in.Context(), out: in}
-			sent = x.run(abort)
-			if d.log.Enabled(abort, slog.LevelDebug) {
-				d.log.Debug("invoked", "function", function, "event_id", in.Event.ID, "instance", slot.Instance(), "status", x.status, "failure", x.reason)
+			sent = a.run(abort, d.Witnesses, &x)
+			if failure, a.Answer = x.failure, x.complaint; d.log.Enabled(abort, slog.LevelDebug) {
+				d.log.Debug("invoked", "function", function, "event_id", in.Event.ID, "instance", slot.Instance(), "status", x.status, "failure", failure)
 			}
 		})
-		if err != nil && in.Context().Err() == nil {
-			in.Fail(noInstance(function, err))
-		}
-		if err != nil || sent {
-			return
+		switch {
+		case err != nil && in.Context().Err() != nil:
+			return &bus.Failure{Component: router.ComponentRouter, Reason: router.ReasonCallerLeft, Message: "the caller went away before the call had started"}
+		case err != nil:
+			failure = noInstance(function, err)
+			in.Fail(failure)
+			return failure
+		case sent && failure != nil && failure.Message == errUnwanted.Error(): // which is how a stream usually ends
+			return nil
+		case sent:
+			return failure
 		}
 	}
-	in.Fail(&bus.Failure{Component: router.ComponentFunction, Reason: router.ReasonRefused, Message: "the function's instances refuse connections"})
+	failure = &bus.Failure{Component: router.ComponentFunction, Reason: router.ReasonRefused, Message: "the function's instances refuse connections"}
+	in.Fail(failure)
+	return failure
 }
 
 func noInstance(function resource.Key, err error) *bus.Failure {

@@ -42,8 +42,11 @@ type exchange struct {
 	clock    *clock
 	uploaded chan error // nil unless the body is piped
 
-	status int    // the function's
-	reason string // of the failure
+	status   int // the function's
+	answered time.Time
+	// complaint is the start of a short answer with an error's status.
+	complaint string
+	failure   *bus.Failure
 }
 
 var buffers = sync.Pool{New: func() any { return new(make([]byte, 64<<10)) }}
@@ -105,7 +108,7 @@ func (x *exchange) receive() (reusable bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if x.status = answer.Status; x.status == http.StatusSwitchingProtocols {
+	if x.status, x.answered = answer.Status, time.Now(); x.status == http.StatusSwitchingProtocols {
 		x.tunnel(answer)
 		return false, nil
 	}
@@ -120,7 +123,9 @@ func (x *exchange) receive() (reusable bool, err error) {
 			return false, err
 		}
 	}
-	x.out.Answer(answer)
+	if x.out.Answer(answer); x.status >= http.StatusBadRequest {
+		x.complaint = excerpt(answer.Data)
+	}
 	return reusable, nil
 }
 
@@ -168,7 +173,7 @@ func (x *exchange) fail(err error, aborted bool) {
 	case errors.As(err, &tooLarge):
 		failure.Message = fmt.Sprintf("the function's response headers are over the limit of %d KiB", executor.MaxAnswerHead>>10)
 	}
-	if x.reason = failure.Reason; retire {
+	if x.failure = failure; retire {
 		x.slot.Retire(failure.Message)
 	}
 	x.out.Fail(failure)

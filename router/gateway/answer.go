@@ -63,7 +63,7 @@ func (r *request) writeHead(answer *bus.Answer) bool {
 	dated, sniffed, varies := false, true, r.cors != nil && r.cors.anyOrigin
 	for name, value := range answer.Header.All() {
 		switch {
-		case router.Is(name, requestIDHeader):
+		case router.Is(name, router.RequestIDHeader):
 			continue
 		case r.cors != nil && (router.Is(name, "Access-Control-Allow-Origin") || router.Is(name, "Access-Control-Allow-Credentials")):
 			continue // the route's settings decide
@@ -76,7 +76,7 @@ func (r *request) writeHead(answer *bus.Answer) bool {
 		}
 		add(name, value)
 	}
-	add(requestIDHeader, r.requestID)
+	add(router.RequestIDHeader, r.requestID)
 	if !dated {
 		p.text = append(time.Now().UTC().AppendFormat(append(p.text, "Date: "...), http.TimeFormat), "\r\n"...)
 	}

@@ -119,7 +119,7 @@ func (g *Gateway) newSubmission(r *request, to destination, origin backlog.Origi
 
 // inherit continues the trace, and the chain of a function that passes on the depth which it was given.
 func (r *request) inherit(e *events.Event) {
-	binding.Trace(e, r.header)
+	binding.Trace(e, r.traceHeader)
 	if depth, err := strconv.ParseUint(r.header(router.DepthHeader), 10, 30); err == nil {
 		e.SetAttribute(events.Depth, strconv.FormatUint(depth+1, 10))
 	}
@@ -132,7 +132,7 @@ func notStored(err error) *bus.Failure {
 	case errors.As(err, &known):
 		return known
 	case errors.Is(err, backlog.ErrQueueFull):
-		return refusal(reasonCapacity, "%v; the event was not stored", err)
+		return refusal(router.ReasonCapacity, "%v; the event was not stored", err)
 	case errors.Is(err, bus.ErrFull):
 		return refusal(reasonStorageFull, "%v; the event was not stored", err)
 	}

@@ -33,10 +33,13 @@ func (g *Gateway) serveByName(r *request) {
 	case collection == "topics" && r.method == http.MethodGet && !g.Tokens.IsAdmin(token):
 		r.text(http.StatusForbidden, "a function's token may publish and call, but not subscribe; give the function a trigger on the topic")
 	case collection == "topics":
+		g.begin(r, "/_kaon/{namespace}/topics/{topic}")
 		g.serveTopic(r, topics.Name{Namespace: namespace, Topic: name})
 	case collection == "invocations":
+		g.begin(r, "/_kaon/{namespace}/invocations/{id}")
 		g.serveOutcome(r, namespace, name)
 	default:
+		g.begin(r, "/_kaon/{namespace}/functions/{name}")
 		function := resource.Key{Namespace: namespace, Name: name}
 		g.call(r, destination{function: function, source: resource.KindFunction.Source(function), path: "/" + rest})
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/events"
 	"github.com/kaon-faas/kaon/router"
+	"github.com/kaon-faas/kaon/router/tracing"
 	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/pattern"
 	"github.com/kaon-faas/kaon/storage/resource"
@@ -53,7 +54,8 @@ func (g *Gateway) call(r *request, to destination) {
 		g.accept(r, to, storage.OriginOf(through))
 		return
 	}
-	call, err := g.newCall(r, to, fn)
+	began := time.Now()
+	call, err := g.newCall(r, to, fn, began)
 	if err != nil {
 		r.fail(g.failure(err))
 		return
@@ -71,7 +73,11 @@ func (g *Gateway) call(r *request, to destination) {
 	answer, err := g.Caller.Call(ctx, call)
 	switch {
 	case err != nil:
-		r.fail(g.failure(err))
+		if r.fail(g.failure(err)); errors.Is(err, bus.ErrNoDispatcher) || errors.Is(err, bus.ErrLost) { // which no dispatcher records
+			attempt, _ := router.NewAttempt(call, began)
+			router.Fail(&attempt, r.failure)
+			g.Recorder.Record(&attempt, 0)
+		}
 	case answer.Status == http.StatusSwitchingProtocols:
 		g.tunnel(r, s, answer)
 	case answer.Body != nil:
@@ -83,8 +89,7 @@ func (g *Gateway) call(r *request, to destination) {
 	watch.stop()
 }
 
-func (g *Gateway) newCall(r *request, to destination, fn *resource.Function) (*bus.Call, error) {
-	now := time.Now()
+func (g *Gateway) newCall(r *request, to destination, fn *resource.Function, now time.Time) (*bus.Call, error) {
 	wait := g.QueueTimeout
 	if slow := fn.Spec.InvokeStrategy.ExecutionStrategy.SpecializationTimeout; slow > 120 {
 		wait = max(wait, time.Duration(slow)*time.Second)
@@ -93,6 +98,12 @@ func (g *Gateway) newCall(r *request, to destination, fn *resource.Function) (*b
 	header, version, err := r.forward(to.variables, &call.Event)
 	if err != nil {
 		return nil, err
+	}
+	if to.route != nil {
+		call.Route = to.route.Name
+	}
+	if r.span != nil {
+		header = header.With(tracing.Header, r.span.Parent())
 	}
 	call.Request = bus.Request{Method: r.method, Target: r.targetFor(to), Header: header}
 	if err := g.attachBody(r, call); err != nil {
@@ -167,7 +178,7 @@ func (g *Gateway) attachBody(r *request, call *bus.Call) error {
 	return nil
 }
 
-var errCallerLeft = refusal(reasonCallerLeft, "the caller went away")
+var errCallerLeft = refusal(router.ReasonCallerLeft, "the caller went away")
 
 // failure says what a caller is told of an error.
 func (g *Gateway) failure(err error) *bus.Failure {
@@ -176,7 +187,7 @@ func (g *Gateway) failure(err error) *bus.Failure {
 	case errors.As(err, &known):
 		return known
 	case errors.Is(err, bus.ErrQueueFull):
-		return refusal(reasonCapacity, "too many calls are waiting for this function (--max-queue); the call did not run")
+		return refusal(router.ReasonCapacity, "too many calls are waiting for this function (--max-queue); the call did not run")
 	case errors.Is(err, bus.ErrTooLarge):
 		return refusal(reasonHeaderSize, "with the headers that the gateway adds, which repeat its path and query, the request is over the limit of 64 KiB")
 	}

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"net/http"
 	"os"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/router"
+	"github.com/kaon-faas/kaon/router/tracing"
 )
 
 // The reasons for which the gateway itself fails a call.
@@ -20,36 +20,27 @@ const (
 	reasonBodySize     = "body_too_large"
 	reasonHeaderSize   = "headers_too_large"
 	reasonCallerSlow   = "client_timeout"
-	reasonCallerLeft   = "client_disconnect"
-	reasonCapacity     = "capacity_exceeded"
 	reasonStorageFull  = "storage_full"
 	reasonPaused       = "trigger_paused"
 	reasonNoInvocation = "invocation_not_found"
 )
 
-// statuses gives each reason its status. As in Fission, the rest are 500.
+// statuses gives each of them its status.
 var statuses = map[string]int{
-	reasonBadEvent:              http.StatusBadRequest,
-	reasonBadRequest:            http.StatusBadRequest,
-	router.ReasonNoFunction:     http.StatusNotFound,
-	reasonCallerSlow:            http.StatusRequestTimeout,
-	reasonBodySize:              http.StatusRequestEntityTooLarge,
-	reasonCapacity:              http.StatusTooManyRequests,
-	reasonHeaderSize:            http.StatusRequestHeaderFieldsTooLarge,
-	reasonCallerLeft:            499,
-	reasonStorageFull:           http.StatusInsufficientStorage,
-	reasonPaused:                http.StatusServiceUnavailable,
-	reasonNoInvocation:          http.StatusNotFound,
-	router.ReasonUnavailable:    http.StatusServiceUnavailable,
-	router.ReasonQueueTimeout:   http.StatusGatewayTimeout,
-	router.ReasonTimeout:        http.StatusGatewayTimeout,
-	router.ReasonStreamIdle:     http.StatusGatewayTimeout,
-	router.ReasonStreamDuration: http.StatusGatewayTimeout,
+	reasonBadEvent:     http.StatusBadRequest,
+	reasonBadRequest:   http.StatusBadRequest,
+	reasonCallerSlow:   http.StatusRequestTimeout,
+	reasonBodySize:     http.StatusRequestEntityTooLarge,
+	reasonHeaderSize:   http.StatusRequestHeaderFieldsTooLarge,
+	reasonStorageFull:  http.StatusInsufficientStorage,
+	reasonPaused:       http.StatusServiceUnavailable,
+	reasonNoInvocation: http.StatusNotFound,
 }
 
 // fail answers with a platform error.
 func (r *request) fail(f *bus.Failure) {
-	status := cmp.Or(statuses[f.Reason], http.StatusInternalServerError)
+	status := cmp.Or(statuses[f.Reason], router.Status(f))
+	r.failure = f
 	body := struct {
 		bus.Failure
 		RequestID string `json:"requestId"`
@@ -58,9 +49,7 @@ func (r *request) fail(f *bus.Failure) {
 	if r.detailed {
 		body.Detail = f.Detail
 	}
-	if parts := strings.Split(r.header("Traceparent"), "-"); len(parts) == 4 {
-		body.TraceID = parts[1]
-	}
+	body.TraceID = tracing.TraceID(r.traceHeader(tracing.Header))
 	header := []string{"X-Fission-Component", f.Component}
 	switch {
 	case status == http.StatusTooManyRequests, status == http.StatusServiceUnavailable, status == http.StatusInsufficientStorage:

@@ -26,18 +26,22 @@ import (
 	"github.com/kaon-faas/kaon/bus/topics"
 	"github.com/kaon-faas/kaon/router"
 	"github.com/kaon-faas/kaon/router/auth"
+	"github.com/kaon-faas/kaon/router/observe"
+	"github.com/kaon-faas/kaon/router/tracing"
 	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/pattern"
 )
 
-// Config holds what a Gateway works with. Every field but Debug is required.
+// Config holds what a Gateway works with. Every field but Debug and Tracer is required.
 type Config struct {
-	Cache   *storage.Cache
-	Caller  *bus.Caller
-	Backlog *backlog.Remote
-	Topics  *topics.Topics
-	Tokens  auth.Tokens
-	Log     *slog.Logger
+	Cache    *storage.Cache
+	Caller   *bus.Caller
+	Backlog  *backlog.Remote
+	Topics   *topics.Topics
+	Tokens   auth.Tokens
+	Recorder *observe.Recorder
+	Tracer   *tracing.Tracer
+	Log      *slog.Logger
 	// Ready reports why calls would not be served now.
 	Ready   func() error
 	Version string
@@ -118,6 +122,7 @@ func (g *Gateway) handle(ctx *fasthttp.RequestCtx) {
 			ctx.Response.Reset()
 			r.fail(&bus.Failure{Component: router.ComponentRouter, Reason: "internal_error", Message: "the gateway failed"})
 		}
+		g.end(r)
 		if r.finish(); g.Leaving.Load() && !ctx.Hijacked() {
 			ctx.SetConnectionClose()
 		}
@@ -170,6 +175,7 @@ func (g *Gateway) serveRoute(r *request) {
 	switch {
 	case m.route != nil:
 		r.cors = m.cors
+		g.begin(r, m.trigger.Spec.Path())
 		g.call(r, destination{function: m.pick(), route: m.trigger, source: m.source, path: m.functionPath(r.path, path), variables: m.variables})
 	case len(allowed) > 0:
 		r.text(http.StatusMethodNotAllowed, "this route takes "+strings.Join(allowed, ", "), "Allow", strings.Join(allowed, ", "))

@@ -12,10 +12,10 @@ import (
 	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/events"
 	"github.com/kaon-faas/kaon/router"
+	"github.com/kaon-faas/kaon/router/observe"
+	"github.com/kaon-faas/kaon/router/tracing"
 	"github.com/kaon-faas/kaon/storage/pattern"
 )
-
-const requestIDHeader = "X-Fission-Request-ID"
 
 // request is one HTTP request. Its strings are copies, because fasthttp reuses its buffers.
 type request struct {
@@ -34,6 +34,10 @@ type request struct {
 	body        *[]byte // borrowed, if the body is small
 	upload      *upload
 	unread      bool // whether some of the body may still be on the connection
+	failure     *bus.Failure
+	metered     observe.Request
+	span        *tracing.Span
+	begun       bool
 	streamed    bool // whether the answer goes on after the handler has returned
 }
 
@@ -47,7 +51,7 @@ func (g *Gateway) newRequest(ctx *fasthttp.RequestCtx) *request {
 	r.path, _, _ = strings.Cut(r.target, "?")
 	r.unread = h.ContentLength() == -1 || h.ContentLength() > prefetched
 
-	r.eventID, r.requestID = newID(), r.header(requestIDHeader)
+	r.eventID, r.requestID = newID(), r.header(router.RequestIDHeader)
 	if len(r.requestID) == 0 || len(r.requestID) > 192 || strings.ContainsFunc(r.requestID, func(c rune) bool { return c <= ' ' || c > '~' }) {
 		r.requestID = r.eventID
 	}
@@ -108,7 +112,7 @@ func (r *request) forward(variables []pattern.Variable, event *events.Event) (_ 
 		list = bus.AppendHeader(list, "Forwarded", "host="+r.host+";")
 	}
 	list = bus.AppendHeader(list, "X-Fission-Full-Url", r.target)
-	list = bus.AppendHeader(list, requestIDHeader, r.requestID)
+	list = bus.AppendHeader(list, router.RequestIDHeader, r.requestID)
 	for _, v := range variables {
 		list = bus.AppendHeader(list, fasthttp.AppendNormalizedHeaderKey(nil, "X-Fission-Params-"+v.Name), escape(v.Value, isControl))
 	}
@@ -120,7 +124,7 @@ func isPlatformHeader(name string) bool {
 	if router.HasPrefix(name, "X-Fission-") {
 		return router.HasPrefix(name, "X-Fission-Params-") || router.HasPrefix(name, "X-Fission-Function-") ||
 			router.Is(name, "X-Fission-Full-Url") || router.Is(name, router.InvocationIDHeader) ||
-			router.Is(name, "X-Fission-Invocation-Attempt") || router.Is(name, requestIDHeader)
+			router.Is(name, "X-Fission-Invocation-Attempt") || router.Is(name, router.RequestIDHeader)
 	}
 	return router.Is(name, "Host") || router.Is(name, "Expect")
 }

@@ -10,6 +10,12 @@ import (
 // LabelInstallation is on everything that an installation makes.
 const LabelInstallation = "kaon.dev/installation"
 
+// LabelRole says what a pod is for, and AnnotationContainer which of its containers does that.
+const (
+	LabelRole, RoleBuilder = "kaon.dev/role", "builder"
+	AnnotationContainer    = "kubectl.kubernetes.io/default-container"
+)
+
 // An Installation marks and owns what one Kaon makes in a cluster.
 type Installation struct {
 	// Name is that of its ClusterRole. Only an object of no namespace can own objects in all of them, so

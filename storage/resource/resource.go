@@ -70,13 +70,15 @@ const (
 	KindMessageQueueTrigger    Kind = "MessageQueueTrigger"
 	KindKubernetesWatchTrigger Kind = "KubernetesWatchTrigger"
 
+	KindCanaryConfig Kind = "CanaryConfig"
+
 	KindSecret    Kind = "Secret"
 	KindConfigMap Kind = "ConfigMap"
 )
 
 // Kinds lists every kind, each after those that it refers to.
 func Kinds() []Kind {
-	return []Kind{KindSecret, KindConfigMap, KindEnvironment, KindPackage, KindFunction, KindHTTPTrigger, KindTimeTrigger, KindMessageQueueTrigger, KindKubernetesWatchTrigger}
+	return []Kind{KindSecret, KindConfigMap, KindEnvironment, KindPackage, KindFunction, KindHTTPTrigger, KindTimeTrigger, KindMessageQueueTrigger, KindKubernetesWatchTrigger, KindCanaryConfig}
 }
 
 // New returns an empty object of the kind, or nil if there is no such kind.
@@ -96,6 +98,8 @@ func (k Kind) New() Object {
 		return new(MessageQueueTrigger)
 	case KindKubernetesWatchTrigger:
 		return new(KubernetesWatchTrigger)
+	case KindCanaryConfig:
+		return new(CanaryConfig)
 	case KindSecret:
 		return new(Secret)
 	case KindConfigMap:

@@ -14,6 +14,7 @@ import (
 
 	"github.com/getkin/kin-openapi/openapi3"
 
+	"github.com/kaon-faas/kaon/logging"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
@@ -39,6 +40,10 @@ func TestTheOpenAPIDocumentDescribesTheServer(t *testing.T) {
 		"timetriggers":            `{"metadata": {"name": "x"}, "spec": {"cron": "@yearly", "functionref": {"name": "x"}, "retryFor": "1h"}}`,
 		"messagequeuetriggers":    `{"metadata": {"name": "x"}, "spec": {"topic": "x", "functionref": {"name": "x"}, "maxRetries": 0}}`,
 		"kuberneteswatchtriggers": `{"metadata": {"name": "x"}, "spec": {"type": "pod", "paused": true, "functionref": {"name": "x"}}}`,
+		"canaryconfigs":           `{"metadata": {"name": "x"}, "spec": {"trigger": "x", "oldfunction": "x", "newfunction": "y"}}`,
+		"call":                    `{"method": "POST", "body": "text"}`,
+		"events":                  `{"data": "text"}`,
+		"pod-logs":                string(new(logging.Batch).Encode()),
 		"secrets":                 `{"metadata": {"name": "x"}, "stringData": {"k": "v"}}`,
 		"configmaps":              `{"metadata": {"name": "x"}, "data": {"k": "v"}}`,
 		"collect":                 `{"dryRun": true}`,
@@ -64,6 +69,8 @@ func TestTheOpenAPIDocumentDescribesTheServer(t *testing.T) {
 			path, body := strings.NewReplacer("{namespace}", "default", "{name}", "x", "{topic}", "x", "{id}", kept.ID, "{sha256}", sum("content")).Replace(template), ""
 			if path == "/v1/archive" && method != "POST" {
 				path += "?id=" + sum("posted")
+			} else if strings.HasSuffix(path, "/story") {
+				path += "?id=" + dead.ID
 			}
 			for word := range strings.SplitSeq(path, "/") {
 				if bodies[word] != "" && op.RequestBody != nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -187,9 +188,14 @@ func (k *kaon) instances(function string) []client.Instance {
 // awaitOutput waits for a function to have written a text.
 func (k *kaon) awaitOutput(function, text string) {
 	k.t.Helper()
-	if k.view == nil {
-		k.main.awaitLog(text)
+	if k.view != nil { // where there is no log agent, which the release's tests have
+		eventually(k.t, func() error {
+			out, err := exec.Command("kubectl", "logs", "--namespace", k.view.prefix+"default", "--selector", "functionName="+function, "--tail", "100").Output()
+			return unless(strings.Contains(string(out), text), "no %q in %s, error %v", text, out, err)
+		})
+		return
 	}
+	k.main.awaitLog(text)
 	eventually(k.t, func() error {
 		lines, err := k.api.Logs(k.t.Context(), resource.Key{Name: function})
 		return unless(strings.Contains(fmt.Sprint(lines), text), "no %q in %v, error %v", text, lines, err)

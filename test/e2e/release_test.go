@@ -33,7 +33,7 @@ func awaitKubectl(t *testing.T, line, want string) {
 }
 
 const (
-	kinds = "httptriggers,timetriggers,messagequeuetriggers,kuberneteswatchtriggers,functions,packages,environments"
+	kinds = "canaryconfigs,httptriggers,timetriggers,messagequeuetriggers,kuberneteswatchtriggers,functions,packages,environments"
 	chart = " kaon ../../deploy/chart --namespace kaon --wait --timeout 4m "
 )
 
@@ -56,7 +56,7 @@ func TestTheRelease(t *testing.T) {
 	t.Run("functions", func(t *testing.T) {
 		for name, test := range map[string]func(*kaon){
 			"autoscaler": anAutoscalerAddsPods, "manifests": manifestsReportInTheirStatus, "pool": poolsGiveUpPods, "foreign": foreignImagesWork,
-			"container": containersRun, "builds": sourceIsBuilt, "memory": memoryLimitsHold, "kubeconfig": theKubeconfigIsEnough,
+			"container": containersRun, "builds": sourceIsBuilt, "memory": memoryLimitsHold, "kubeconfig": theKubeconfigIsEnough, "logs": aDeletedPodsLinesAreKept,
 		} {
 			t.Run(name, func(t *testing.T) { t.Parallel(); test(release(t)) })
 		}
@@ -192,6 +192,41 @@ func memoryLimitsHold(k *kaon) {
 	k.try("fn", "update", "--name", "limited", "--code", write(t, "f.py", "b = b'x' * (300 << 20)\n"+hog)).failsWith(t, "ran out of memory")
 }
 
+func aDeletedPodsLinesAreKept(k *kaon) {
+	t := k.t
+	const n = 3000 // of 4 KiB, which is more than a node keeps in one file
+	k.deploy("talker", write(t, "f.js", `console.log("first");
+		process.on("exit", () => console.error("last"));
+		module.exports = async ({request}) => {
+			for (let i = 0; i < Number(request.query.n); i++) console.log(i, "x".repeat(4096));
+			console.log("called", request.query.n);
+			return {status: 200, body: require("os").hostname()};
+		};`), "--idletimeout", "600")
+	pod := k.get("/talker?n=0", "X-Fission-Request-ID", "lone-call").is(t, 200).body
+	eventually(t, func() error {
+		got := k.do("fn logs --request-id lone-call")
+		return unless(got == "[talker] called 0\n", "the call's lines are %q", got)
+	})
+	k.get(fmt.Sprint("/talker?n=", n)).is(t, 200, pod)
+	kubectl(t, "delete pods --namespace kaon --selector app.kubernetes.io/name=kaon-logs")
+	kubectl(t, "rollout status daemonset/kaon-logs --namespace kaon")
+	k.get("/talker?n=1", "X-Fission-Request-ID", "after-the-restart").is(t, 200, pod)
+	eventually(t, func() error {
+		return unless(strings.Contains(k.do("fn logs --name talker --grep called"), "called 1"), "the new agent sends nothing")
+	})
+	kubectl(t, "delete pod "+pod)
+
+	want := []string{"first", "called 0"}
+	for i := range n {
+		want = append(want, fmt.Sprint(i))
+	}
+	want = append(want, fmt.Sprint("called ", n), "0", "called 1", "last")
+	eventually(t, func() error {
+		got := strings.ReplaceAll(k.do("fn logs --name talker --dbtype influxdb --recordcount 10000 --pod "+pod), " "+strings.Repeat("x", 4096), "")
+		return unless(got == strings.Join(want, "\n")+"\n", "InfluxDB has %d lines, not %d: %.40q to %q", strings.Count(got, "\n"), len(want), got, got[max(0, len(got)-40):])
+	})
+}
+
 func theKubeconfigIsEnough(k *kaon) {
 	t := k.t
 	alone := environment("KUBECONFIG="+os.Getenv("KUBECONFIG"), "KAON_DATA_DIR="+t.TempDir())
@@ -219,7 +254,7 @@ func aRestartAdoptsPodsAndKeepsWatching(k *kaon) {
 
 	replicas := kubectl(t, "get statefulset kaon --namespace kaon --output jsonpath={.spec.replicas}")
 	kubectl(t, "scale statefulset kaon --namespace kaon --replicas 0")
-	awaitKubectl(t, "get pods --namespace kaon --output name", "")
+	awaitKubectl(t, "get pods --namespace kaon --selector app.kubernetes.io/name=kaon --output name", "")
 	kubectl(t, "delete widget a")
 	kubectl(t, "create --filename -", widget("c"))
 	kubectl(t, "delete functions limited --ignore-not-found")
@@ -296,7 +331,7 @@ func threeReplicasSurviveAndUninstall(k *kaon) {
 
 	kubectl(t, "delete functions/f functions/ticks timetriggers/ticks")
 	outside := startNATS(t, t.TempDir(), server.RANDOM_PORT)
-	program(t, "helm install"+chart+"--values "+values+" --set replicas=2,token.existingSecret=kept-token,nats.url="+outside.ClientURL())
+	program(t, "helm install"+chart+"--values "+values+" --set replicas=2,influx.run=false,token.existingSecret=kept-token,nats.url="+outside.ClientURL())
 	k.awaitReady()
 	k.get("/single").is(t, 200)
 	contains(t, program(t, "helm template ../../deploy/chart --set s3.url=s3://b,s3.existingSecret=keys"), "--archive-store=s3://b", "secretRef: {name: keys}")

@@ -9,10 +9,9 @@ import (
 
 // absentCommands are Fission's that Kaon does not have: under which command, their names and aliases, and why.
 var absentCommands = []struct{ parent, names, why string }{
-	{"", "canary/canary-config", "shift a route's weights with \"kaon route update\""},
 	{"", "token", "the admin token is KAON_TOKEN, or the file \"token\" of the data folder"},
 	{"", "tenant", "namespaces need no enabling"},
-	{"", "check support", "\"kaon version\" and /readyz say whether the server is up"},
+	{"", "support", "\"kaon status\" says what is wrong"},
 	{"", "alias workflow/wf", whyAbsent},
 	{"environment", "impact", whyAbsent},
 	{"function", "run-local/runl", "\"kaon up\" runs functions on this machine"},

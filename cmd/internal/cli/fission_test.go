@@ -44,7 +44,12 @@ watch/w create: function name type ns SPEC
 tt/mqt/watch list: LIST
 tt/mqt/watch delete: DEL
 fn/pkg/route/tt/mqt/watch wait: name for timeout
-canary/canary-config create/update/get/list/delete/wait:
+canary/canary-config create: name httptrigger newfunction newfn oldfunction oldfn
+canary create/update: name increment-step step increment-interval internal failure-threshold threshold
+canary get: name
+canary list: LIST
+canary delete: DEL
+canary wait: name for timeout
 spec/specs init: specdir name deployid id
 spec apply: specdir specignore delete wait watch dry-run validation allowconflicts commitlabel force-namespace force
 spec validate: specdir specignore allowconflicts

@@ -28,6 +28,11 @@ var aliases = map[string][]string{
 	"specializationtimeout": {"st"},
 	"concurrency":           {"con"},
 	"requestsperpod":        {"rpp"},
+	"newfunction":           {"newfn"},
+	"oldfunction":           {"oldfn"},
+	"increment-step":        {"step"},
+	"increment-interval":    {"interval", "internal"},
+	"failure-threshold":     {"threshold"},
 	"onceonly":              {"yolo"},
 }
 

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -39,13 +38,9 @@ func testFunction(n functions) *cobra.Command {
 	flags.StringVar(&f.subpath, "subpath", "", "the path that the function sees")
 	flags.DurationVarP(&f.timeout, "timeout", "t", 0, "give up sooner than the function's own timeout")
 	flags.BoolVar(&f.async, "async", false, "store the call and print its ID, for \"kaon invocation get\"")
-	logSourceFlag(cmd)
+	idle(flags, "dbtype", "kubernetes", "the lines of a call that fails are read from wherever they are")
 	unsupported(flags, whyAbsent, "alias", "version")
 	return cmd
-}
-
-func logSourceFlag(cmd *cobra.Command) {
-	idle(cmd.Flags(), "dbtype", "kubernetes", "Kaon has one source of logs")
 }
 
 func (a *app) test(ctx context.Context, f *testFlags) error {
@@ -75,14 +70,25 @@ func (a *app) test(ctx context.Context, f *testFlags) error {
 	}
 
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // the status is the error, and this is what there is of its text
-	time.Sleep(50 * time.Millisecond)                            // the function's last lines travel apart from its answer
-	if lines, _ := a.client().Logs(ctx, a.key(f.name)); len(lines) > 0 {
-		fmt.Fprintln(a.errOut, "The function's latest output:")
-		for _, line := range lines[max(0, len(lines)-20):] {
-			fmt.Fprintln(a.errOut, " ", logging.Printable(line.Message))
+	a.showLatest(ctx, f.name, response.Header.Get("X-Fission-Request-ID"))
+	return fmt.Errorf("function %q answered %s: %s", f.name, response.Status, body)
+}
+
+// showLatest prints a request's lines, which from a pod take a moment to come, or else the function's latest.
+func (a *app) showLatest(ctx context.Context, function, request string) {
+	q := client.LogQuery{Namespace: a.namespace, Function: function, RequestID: request, Limit: 20}
+	for _, wait := range []time.Duration{50, 300, 500} {
+		if time.Sleep(wait * time.Millisecond); wait == 500 {
+			q.RequestID = ""
+		}
+		if page, _ := a.client().SearchLogs(ctx, q); len(page.Items) > 0 { // the status is the error
+			fmt.Fprintln(a.errOut, "The function's latest output:")
+			for _, line := range page.Items {
+				fmt.Fprintln(a.errOut, " ", logging.Printable(line.Message))
+			}
+			return
 		}
 	}
-	return fmt.Errorf("function %q answered %s: %s", f.name, response.Status, body)
 }
 
 func (a *app) testRequest(ctx context.Context, f *testFlags) (*http.Request, error) {
@@ -133,39 +139,4 @@ func (a *app) gatewayURL(ctx context.Context) (string, error) {
 		gateway.Host = net.JoinHostPort(api.Hostname(), gateway.Port())
 	}
 	return gateway.String(), nil
-}
-
-func functionLogs(n functions) *cobra.Command {
-	var name, instance string
-	var count int
-	var detail, reverse bool
-	cmd := command("log", "Print the latest lines of a function's output", func(ctx context.Context) error {
-		lines, err := n.client().Logs(ctx, n.key(name))
-		lines = slices.DeleteFunc(lines, func(line client.LogLine) bool { return instance != "" && line.Instance != instance })
-		if count > 0 {
-			lines = lines[max(0, len(lines)-count):]
-		}
-		if reverse {
-			slices.Reverse(lines)
-		}
-		for _, line := range lines {
-			if detail {
-				line.Message = fmt.Sprintf("%s %s %s %s", line.Time.Format(time.RFC3339Nano), line.Instance, line.Stream, line.Message)
-			}
-			n.say("%s", logging.Printable(line.Message))
-		}
-		return err
-	}, "logs")
-	flags := cmd.Flags()
-	n.name(cmd, &name)
-	flags.IntVar(&count, "recordcount", 20, "how many lines; the server keeps 100")
-	flags.BoolVarP(&detail, "detail", "d", false, "add each line's time, instance and stream")
-	flags.BoolVarP(&reverse, "reverse", "r", false, "newest first")
-	flags.StringVar(&instance, "pod", "", "only this instance's lines")
-	flags.Bool("all-pods", true, "every instance's lines, which is the default")
-	logSourceFlag(cmd)
-	flags.BoolP("follow", "f", false, "")
-	markUnsupportedFlag(flags.Lookup("follow"), "the server's terminal shows output as it is written")
-	unsupported(flags, whyAbsent, "pod-namespace", "request-id", "trace-id", "level", "alias", "version")
-	return cmd
 }

@@ -27,8 +27,8 @@ func (a *app) invocationCommand() *cobra.Command {
 		}}.print(a, format, backlogs)
 	})
 	format.register(backlog)
-	return group("invocation", "Follow stored events on their way through triggers", []string{"invocations"},
-		a.listInvocations("List invocations, newest first", ""), a.showInvocation("get", "Show one invocation"), backlog)
+	return group("invocation", "Follow events on their way through triggers", []string{"invocations"},
+		a.listInvocations("List the invocations of stored events, newest first", ""), a.showInvocation("get", "Tell the story of an invocation, by its own ID, its event's or its request's"), a.historyCommand(), backlog)
 }
 
 func (a *app) deadLetterCommand() *cobra.Command {
@@ -91,13 +91,13 @@ func (a *app) showInvocation(use, short string) *cobra.Command {
 		if (id == "") == (len(args) == 0) {
 			return errors.New("give one invocation's ID, as an argument or with --id")
 		}
-		in, err := a.client().Invocation(cmd.Context(), a.namespace, cmp.Or(append(args, id)...), wait)
+		in, err := a.client().Story(cmd.Context(), a.namespace, cmp.Or(append(args, id)...), wait)
 		if err != nil {
 			return err
 		} else if format.structured() {
 			return a.encode(format, in)
 		}
-		a.describeInvocation(&in)
+		a.describeStory(&in)
 		return nil
 	}
 	cmd.Flags().StringVar(&id, "id", "", "the invocation's ID")

@@ -159,7 +159,7 @@ func (a *app) announce(s *server.Server, objects []resource.Object) {
 	if s.NATSURL == "" {
 		limits += ", " + (*size)(&s.MaxStorage).String() + " of storage"
 	}
-	text := fmt.Sprintf("Kaon is up.\n\n  Gateway  %s\n  API      %s\n  Bus      %s\n  Data     %s\n  Limits   %s\n\n",
+	text := fmt.Sprintf("Kaon is up.\n\n  Gateway  %s\n  API      %s\n  Console  %[2]s/console/, which \"kaon console\" signs you in to\n  Bus      %s\n  Data     %s\n  Limits   %s\n\n",
 		s.GatewayURL, s.APIURL, s.BusURL, s.DataDir, limits)
 	if s.DataDir != defaultDataDir() {
 		text += "For the CLI to find this server:\n\n  export KAON_DATA_DIR=" + shellWord(s.DataDir) + "\n\n"

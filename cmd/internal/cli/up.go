@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"net/url"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -29,7 +31,7 @@ const defaultAPIAddr = "127.0.0.1:8081"
 
 func (a *app) upCommand() *cobra.Command {
 	cfg := server.Config{
-		MaxQueue: 1000, MaxHeaderBytes: 32 << 10, MaxBodyBytes: 256 << 20, MaxLogLine: 256 << 10,
+		MaxQueue: 1000, MaxHeaderBytes: 32 << 10, MaxBodyBytes: 256 << 20, MaxLogLine: 256 << 10, MaxLogRate: 2000,
 		MaxEventBytes: 16 << 20, MaxBacklog: 250_000, MaxChain: 64, HistoryBytes: 1 << 30, MaxBuilds: max(2, runtime.GOMAXPROCS(0)/2),
 		Archives: fetch.Limits{Packed: 256 << 20, Unpacked: 1 << 30, Files: 100_000},
 	}
@@ -73,7 +75,7 @@ token is KAON_TOKEN, or else generated once and kept in the data folder.`,
 	flags.Var((*size)(&cfg.MaxEventBytes), "max-event-size", "most for a stored event's data")
 	flags.Var((*positive)(&cfg.MaxChain), "max-chain", "most functions in one chain of events, which is then taken for a loop")
 	flags.DurationVar(&cfg.DuplicateWindow, "duplicate-window", 2*time.Minute, "how long a trigger drops events with a source and id that it has had")
-	flags.DurationVar(&cfg.History, "history", 24*time.Hour, "how long topics keep what their triggers have had, and outcomes are kept")
+	flags.DurationVar(&cfg.History, "history", 24*time.Hour, "how long topics keep what their triggers have had, and the bus keeps outcomes, attempts and logs")
 	flags.Var((*size)(&cfg.HistoryBytes), "max-history-size", "most that all topics keep of what their triggers have had")
 	flags.StringVar(&cfg.KafkaBrokers, "kafka-brokers", "", "HOST:PORT,... for the Kafka triggers that name no brokers")
 	flags.Var((*size)(&cfg.MaxHeaderBytes), "max-header-size", "most for a request's line and headers; 4KiB to 48KiB")
@@ -81,14 +83,28 @@ token is KAON_TOKEN, or else generated once and kept in the data folder.`,
 	flags.Var((*size)(&cfg.Archives.Packed), "max-archive-size", "most for an archive")
 	flags.Var((*size)(&cfg.Archives.Unpacked), "max-unpacked-size", "most for an archive once unpacked")
 	flags.Var((*positive)(&cfg.Archives.Files), "max-archive-files", "most files in an archive")
-	flags.Var((*size)(&cfg.MaxLogLine), "max-log-line", "a longer line of output is cut and marked")
 	flags.DurationVar(&cfg.QueueTimeout, "queue-timeout", 2*time.Minute, "how long a call may wait for an instance")
 	flags.DurationVar(&cfg.CallerTimeout, "caller-timeout", time.Minute, "how long a caller may stall, or leave its connection idle")
 	flags.DurationVar(&cfg.ShutdownTimeout, "shutdown-timeout", 30*time.Second, "how long a stop waits for calls in flight")
 	flags.DurationVar(&cfg.ShutdownDelay, "shutdown-delay", 0, "how long a stop goes on serving first, with /readyz failing, for a load balancer to notice")
 	flags.BoolVar(&cfg.Debug, "debug", false, "log every invocation, and honour X-Fission-Debug")
+	registerRecords(flags, &cfg)
 	registerCluster(flags, &cfg)
 	return cmd
+}
+
+// registerRecords adds the flags for logs, history and traces.
+func registerRecords(flags *pflag.FlagSet, cfg *server.Config) {
+	flags.Var((*size)(&cfg.MaxLogLine), "max-log-line", "a longer line of output is cut and marked; up to 512KiB")
+	flags.Var((*positive)(&cfg.MaxLogRate), "max-log-rate", "most lines a second from one function, which can save up a minute's worth; a long line counts once more for each 256 bytes")
+	flags.Var((*size)(&cfg.MaxLogBytes), "max-log-size", "most that the bus keeps of functions' output (default: a 16th of the storage, up to 1GiB)")
+	flags.Var((*size)(&cfg.MaxAttemptBytes), "max-attempts-size", "most that the bus keeps of the history of attempts (default: a 50th of the storage, up to 128MiB)")
+	flags.StringVar(&cfg.Influx.URL, "influx-url", "", "also keep functions' output in this InfluxDB")
+	flags.StringVar(&cfg.Influx.Token, "influx-token", "", "its token; for version 1.8, USER:PASSWORD")
+	flags.StringVar(&cfg.Influx.Org, "influx-org", "", "its organization, which version 2 needs")
+	flags.StringVar(&cfg.Influx.Bucket, "influx-bucket", "kaon", "its bucket or database, which must exist")
+	flags.StringVar(&cfg.OTLPEndpoint, "otlp-endpoint", "", "send traces to this OpenTelemetry collector over HTTP, such as http://localhost:4318 (default: OTEL_EXPORTER_OTLP_ENDPOINT)")
+	flags.Float64Var(&cfg.TraceRatio, "trace-ratio", 1, "the share of new traces that are sent; one that a caller began is sent if the caller says so")
 }
 
 // registerCluster adds the flags for several servers, and for Kubernetes. The Helm chart sets them.
@@ -144,7 +160,19 @@ func (a *app) completeConfig(cmd *cobra.Command, cfg *server.Config, sync *strin
 	require(cfg.MaxHeaderBytes >= 4<<10 && cfg.MaxHeaderBytes <= 48<<10, "--max-header-size must be between 4KiB and 48KiB")
 	require(cfg.MaxStorage == 0 || cfg.MaxStorage >= 1<<20, "--max-storage must be at least 1MiB")
 	require(a.dataDir != "", "there is no home folder to keep data in; give --data-dir")
-	cfg.Token = os.Getenv("KAON_TOKEN")
+	cfg.OTLPEndpoint = cmp.Or(cfg.OTLPEndpoint, os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"), os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT"))
+	isURL := func(text string) bool {
+		u, err := url.Parse(text)
+		return text == "" || err == nil && u.Host != "" && u.User == nil && (u.Scheme == "http" || u.Scheme == "https")
+	}
+	require(isURL(cfg.OTLPEndpoint), "--otlp-endpoint, or else OTEL_EXPORTER_OTLP_ENDPOINT, must be a URL such as http://localhost:4318")
+	require(cfg.TraceRatio >= 0 && cfg.TraceRatio <= 1, "--trace-ratio must be from 0 to 1")
+	require(isURL(cfg.Influx.URL), "--influx-url must be a URL such as http://localhost:8086, with any password in --influx-token")
+	require(cfg.Influx.URL != "" || cfg.Influx.Token+cfg.Influx.Org == "" && !cmd.Flags().Changed("influx-bucket"), "--influx-token, --influx-org and --influx-bucket need --influx-url")
+	require(cfg.Influx.Bucket != "", "--influx-bucket must not be empty")
+	require(cfg.MaxLogLine <= 512<<10, "--max-log-line must be at most 512KiB")
+	require(cfg.History >= time.Second, "--history must be at least 1s")
+	cfg.Token, cfg.LogToken = os.Getenv("KAON_TOKEN"), os.Getenv("KAON_LOG_TOKEN")
 	peers := len(cfg.Cluster.Peers)
 	require(peers == 0 || peers >= 3 && cfg.NATSURL == "" && cfg.Token != "" && cfg.Cluster.Name != "", "--cluster-peers needs three or more servers with the same KAON_TOKEN, and no --nats-url")
 	require(cfg.BusReplicas <= max(peers, 1) || cfg.NATSURL != "", "--bus-replicas needs as many --cluster-peers, or a --nats-url")

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/executor/fetch"
+	"github.com/kaon-faas/kaon/logging/influx"
 )
 
 // Config is what "kaon up" was told. The flags' help says what each field means.
@@ -46,6 +47,13 @@ type Config struct {
 	DuplicateWindow, History time.Duration
 	HistoryBytes             int64
 	KafkaBrokers             string
+
+	// MaxLogBytes and MaxAttemptBytes, if zero, follow from the storage. LogToken is that of log agents.
+	MaxLogBytes, MaxAttemptBytes int64
+	MaxLogRate                   int
+	Influx                       influx.Config
+	LogToken, OTLPEndpoint       string
+	TraceRatio                   float64
 
 	MaxBuilds                          int
 	BuildTimeout, ArchiveGrace         time.Duration

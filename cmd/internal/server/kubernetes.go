@@ -16,7 +16,6 @@ import (
 	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/executor/pods"
 	"github.com/kaon-faas/kaon/router/ingress"
-	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/crd"
 	"github.com/kaon-faas/kaon/storage/kube"
 	"github.com/kaon-faas/kaon/storage/resource"
@@ -112,18 +111,18 @@ func (s *Server) watchedCluster() (*kube.Client, error) {
 	return kube.Connect(s.Kubeconfig, "")
 }
 
-func (s *Server) onKubernetes(cache *storage.Cache) platform {
+func (s *Server) onKubernetes() platform {
 	c, seed := s.cluster, sha256.Sum256([]byte("fetchers "+s.Token))
 	cfg := pods.Config{
 		Client: c.client, Installation: c.installation, Namespaces: c.store.Namespaces(), Image: s.Image, Substitute: s.SubstituteImages, Template: c.template,
-		Key: ed25519.NewKeyFromSeed(seed[:]), GatewayURL: s.GatewayURL, FunctionToken: s.tokens.ForFunctions, Archives: s.archives, Limits: s.Archives, Cache: cache, Log: s.Log,
+		Key: ed25519.NewKeyFromSeed(seed[:]), GatewayURL: s.GatewayURL, FunctionToken: s.tokens.ForFunctions, Archives: s.archives, Limits: s.Archives, Cache: s.cache, Logs: s.output, Log: s.Log,
 	}
 	if s.NetworkPolicies {
 		cfg.PolicyNamespace = c.client.Namespace
 	}
 	backend := pods.New(cfg)
 	routes := &ingress.Keeper{
-		Client: c.client, Installation: c.installation, Service: resource.Key{Namespace: c.client.Namespace, Name: s.GatewayService}, Store: s.store, Cache: cache, Log: s.Log,
+		Client: c.client, Installation: c.installation, Service: resource.Key{Namespace: c.client.Namespace, Name: s.GatewayService}, Store: s.store, Cache: s.cache, Log: s.Log,
 	}
-	return platform{instances: backend, builds: remote.Backend{Pods: backend}, logs: backend.Logs, run: routes.Run}
+	return platform{instances: backend, builds: remote.Backend{Pods: backend}, run: routes.Run}
 }

@@ -30,27 +30,30 @@ import (
 type leader struct {
 	*Server
 	term      bus.Term
-	cache     *storage.Cache
+	began     time.Time
 	api       *controller.Controller
 	platform  platform
 	instances *executor.Executor
-	queue     atomic.Pointer[backlog.Queue] // nil while the journal is being read
+	archived  atomic.Pointer[[]storage.ArchiveInfo]
+	// These are nil while the journal is being read.
+	queue    atomic.Pointer[backlog.Queue]
+	triggers atomic.Pointer[triggers.Set]
 }
 
-func (s *Server) lead(ctx context.Context, term bus.Term, cache *storage.Cache, api *controller.Controller) error {
+func (s *Server) lead(ctx context.Context, term bus.Term, api *controller.Controller) error {
 	level := slog.LevelDebug
 	if s.bus.Replicas() > 1 { // where an operator wants to know which server it is
 		level = slog.LevelInfo
 	}
 	s.Log.Log(ctx, level, "holding the lease", "term", term.ID)
-	l := &leader{Server: s, term: term, cache: cache, api: api}
+	l := &leader{Server: s, term: term, api: api, began: time.Now()}
 	if s.cluster != nil {
-		l.platform = s.onKubernetes(cache)
+		l.platform = s.onKubernetes()
 	} else {
 		l.platform = s.onThisMachine()
 	}
 	l.instances = executor.New(executor.Config{
-		Backend: l.platform.instances, Store: s.store, Cache: cache, Revisions: s.revisions, Log: s.Log, MaxInstances: s.MaxInstances,
+		Backend: l.platform.instances, Store: s.store, Cache: s.cache, Revisions: s.revisions, Meter: s.recorder, Log: s.Log, MaxInstances: s.MaxInstances,
 		Backlog: func(function resource.Key) int {
 			if q := l.queue.Load(); q != nil {
 				return q.Ready(function.Namespace, function.Name)
@@ -58,14 +61,16 @@ func (s *Server) lead(ctx context.Context, term bus.Term, cache *storage.Cache, 
 			return 0
 		},
 	})
-	calls := dispatcher.New(s.bus, l.instances, bus.QueueConfig{PerFunction: s.MaxQueue, Grace: s.ShutdownTimeout}, s.Log)
+	calls := dispatcher.New(s.bus, l.instances, bus.QueueConfig{PerFunction: s.MaxQueue, Grace: s.ShutdownTimeout}, s.witnesses(), s.Log)
 
 	// The executor outlasts those whose last calls need instances.
 	lending, stopLending := context.WithCancel(term.Held)
 	defer stopLending()
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { return l.instances.Run(lending) })
-	g.Go(func() error { return api.Lead(ctx, l.instances, l.platform.logs) })
+	g.Go(func() error { return api.Lead(ctx, l.instances, l.vitals) })
+	g.Go(func() error { return l.serveRecords(ctx) })
+	g.Go(func() error { return l.countArchives(ctx) })
 	g.Go(func() error { l.platform.run(ctx); return nil })
 	g.Go(func() error { return l.serveArchives(ctx) })
 	g.Go(func() error {
@@ -95,8 +100,12 @@ func (s *Server) lead(ctx context.Context, term bus.Term, cache *storage.Cache, 
 
 // serveStored runs the triggers and delivers their events. The journal stops last, to store how the last attempts ended.
 func (l *leader) serveStored(ctx context.Context) error {
+	var trace func(*backlog.Invocation)
+	if l.tracer != nil {
+		trace = l.tracer.Trigger
+	}
 	q, err := backlog.Open(ctx, l.bus, backlog.Config{
-		PerFunction: l.MaxBacklog, MaxBytes: l.topics.MaxBytes() / 2, Window: l.DuplicateWindow, History: l.History, Log: l.Log,
+		PerFunction: l.MaxBacklog, MaxBytes: l.topics.MaxBytes() / 2, Window: l.DuplicateWindow, History: l.History, Trace: trace, Log: l.Log,
 		Steer: func(origin backlog.Origin, function string) backlog.Course {
 			return triggers.Steer(l.cache, origin, function)
 		},
@@ -110,8 +119,10 @@ func (l *leader) serveStored(ctx context.Context) error {
 		MaxEventBytes: l.MaxEventBytes, History: l.History, HistoryBytes: l.HistoryBytes,
 	})
 	defer set.Close()
+	l.triggers.Store(set)
+	defer l.triggers.Store(nil)
 	courier := &dispatcher.Courier{
-		Queue: q, Instances: l.instances, Cache: l.cache, Send: set.Send, Log: l.Log,
+		Witnesses: l.witnesses(), Queue: q, Instances: l.instances, Cache: l.cache, Send: set.Send, Log: l.Log,
 		MaxDepth: l.MaxChain, MaxEventBytes: l.MaxEventBytes, Grace: l.ShutdownTimeout,
 	}
 

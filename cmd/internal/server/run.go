@@ -8,17 +8,15 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/bus/backlog"
+	"github.com/kaon-faas/kaon/logging"
 	"github.com/kaon-faas/kaon/router/controller"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/router/gateway"
-	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
@@ -53,7 +51,7 @@ func (s *Server) Run(ctx context.Context, alongside func(context.Context) error)
 	// many times a second. Ballast spaces that out, and being untouched takes no memory itself.
 	defer runtime.KeepAlive(make([]byte, ballast))
 
-	cache, caller := storage.NewCache(s.store, s.Log), bus.NewCaller(s.bus)
+	cache, caller := s.cache, bus.NewCaller(s.bus)
 	var leaving atomic.Bool
 	ready := func() error {
 		switch {
@@ -66,22 +64,24 @@ func (s *Server) Run(ctx context.Context, alongside func(context.Context) error)
 		}
 		return nil
 	}
-	metrics := prometheus.NewRegistry()
-	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	var archive logging.Archive
+	if s.influx != nil {
+		archive = s.influx
+	}
 	stored := backlog.NewRemote(s.bus)
 	info := client.Info{Version: s.Version, GatewayURL: s.GatewayURL, Platform: resource.OneMachine}
 	if s.cluster != nil {
 		info.Platform = resource.Kubernetes
 	}
 	api := controller.New(controller.Config{
-		Backlog: stored, Topics: s.topics,
+		Backlog: stored, Topics: s.topics, Caller: caller, Logs: s.output, Influx: archive, Recorder: s.recorder, Peers: len(s.Cluster.Peers),
 		Bus: s.bus, Store: s.store, Cache: cache, Archives: s.archives, Tokens: s.tokens, Log: s.Log, Ready: ready,
-		Metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}),
+		Metrics: promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 4}),
 		Info:    info, Caveats: s.caveats,
 		MaxArchiveBytes: s.Archives.Packed,
 	})
 	gate := gateway.New(gateway.Config{
-		Backlog: stored, Topics: s.topics, MaxEventBytes: s.MaxEventBytes,
+		Backlog: stored, Topics: s.topics, MaxEventBytes: s.MaxEventBytes, Recorder: s.recorder, Tracer: s.tracer,
 		Cache: cache, Caller: caller, Tokens: s.tokens, Log: s.Log, Ready: ready, Version: s.Version, Debug: s.Debug,
 		MaxHeaderBytes: int(s.MaxHeaderBytes), MaxBodyBytes: s.MaxBodyBytes,
 		QueueTimeout: s.QueueTimeout, CallerTimeout: s.CallerTimeout, Grace: s.ShutdownTimeout, Leaving: &leaving,
@@ -90,6 +90,7 @@ func (s *Server) Run(ctx context.Context, alongside func(context.Context) error)
 	base, joined := newStage(), make(chan struct{})
 	defer base.stop()
 	base.start(s.output.Run)
+	base.start(s.recorder.Run)
 	base.start(caller.Run)
 	base.start(s.followDefinitions)
 	base.start(func(ctx context.Context) { api.Join(ctx, func() { close(joined) }) })
@@ -107,7 +108,7 @@ func (s *Server) Run(ctx context.Context, alongside func(context.Context) error)
 	defer lease.stop()
 	lease.start(func(ctx context.Context) {
 		if !s.GatewayOnly {
-			s.bus.Lead(ctx, s.folder.ID, func(ctx context.Context, term bus.Term) error { return s.lead(ctx, term, cache, api) })
+			s.bus.Lead(ctx, s.folder.ID, func(ctx context.Context, term bus.Term) error { return s.lead(ctx, term, api) })
 		}
 	})
 

@@ -12,6 +12,8 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/kaon-faas/kaon/builder"
 	"github.com/kaon-faas/kaon/builder/local"
 	"github.com/kaon-faas/kaon/bus"
@@ -21,12 +23,14 @@ import (
 	"github.com/kaon-faas/kaon/executor/process"
 	"github.com/kaon-faas/kaon/executor/runtimes"
 	"github.com/kaon-faas/kaon/logging"
+	"github.com/kaon-faas/kaon/logging/influx"
 	"github.com/kaon-faas/kaon/router/auth"
+	"github.com/kaon-faas/kaon/router/observe"
+	"github.com/kaon-faas/kaon/router/tracing"
 	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/disk"
 	"github.com/kaon-faas/kaon/storage/kv"
 	"github.com/kaon-faas/kaon/storage/objects"
-	"github.com/kaon-faas/kaon/storage/resource"
 )
 
 // Server is one Kaon server. Its Config has the values that were chosen for it.
@@ -43,7 +47,13 @@ type Server struct {
 	builds    *kv.Records
 	archives  storage.Archives
 	topics    *topics.Topics
+	cache     *storage.Cache
+	metrics   *prometheus.Registry
 	output    *logging.Collector
+	recorder  *observe.Recorder
+	// These are nil unless they were asked for.
+	influx *influx.Store
+	tracer *tracing.Tracer
 	// There is either a backend or a cluster.
 	backend *process.Backend
 	cluster *cluster
@@ -55,12 +65,15 @@ func Open(ctx context.Context, cfg Config) (_ *Server, err error) {
 	if err := disk.Check(cfg.DataDir); err != nil {
 		return nil, err
 	}
-	s := &Server{Config: cfg, output: logging.NewCollector(cfg.Output, int(cfg.MaxLogLine))}
+	s := &Server{Config: cfg}
 	if s.listeners, err = listen(cfg); err != nil {
 		return nil, err
 	}
 	s.GatewayURL, s.APIURL = cmp.Or(s.GatewayURL, urlOf(s.listeners.gateway)), urlOf(s.listeners.api)
-	for _, step := range []func(context.Context) error{s.openCluster, s.openFolder, s.openBus, func(ctx context.Context) error { return s.bus.Await(ctx, s.openStores) }, s.openArchives, s.openBackend} {
+	awaiting := func(step func(context.Context) error) func(context.Context) error {
+		return func(ctx context.Context) error { return s.bus.Await(ctx, step) }
+	}
+	for _, step := range []func(context.Context) error{s.openCluster, s.openFolder, s.openBus, awaiting(s.openStores), awaiting(s.openRecords), s.openExports, s.openArchives, s.openBackend} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
@@ -73,6 +86,9 @@ func (s *Server) Close() (err error) {
 	s.listeners.close()
 	if s.backend != nil {
 		err = s.backend.Close()
+	}
+	if s.tracer.Close(); s.influx != nil {
+		s.influx.Close()
 	}
 	if s.bus != nil {
 		s.bus.Close()
@@ -94,7 +110,7 @@ func (s *Server) openFolder(ctx context.Context) (err error) {
 	if err == nil && s.Token == "" {
 		s.Token, err = s.folder.Token()
 	}
-	s.tokens = auth.New(s.Token)
+	s.tokens = auth.New(s.Token, s.LogToken)
 	return err
 }
 
@@ -165,7 +181,6 @@ func (s *Server) openBackend(context.Context) (err error) {
 type platform struct {
 	instances executor.Backend
 	builds    builder.Backend
-	logs      func(context.Context, resource.Key) ([]logging.Line, error)
 	// run is any work of its own.
 	run func(context.Context)
 }
@@ -173,9 +188,6 @@ type platform struct {
 func (s *Server) onThisMachine() platform {
 	return platform{
 		instances: s.backend, run: func(context.Context) {},
-		logs: func(_ context.Context, function resource.Key) ([]logging.Line, error) {
-			return s.output.Recent(function), nil
-		},
 		builds: &local.Backend{
 			Dir: filepath.Join(s.folder.Path(disk.RunDir), "builds"), Home: s.folder.Path(disk.CacheDir), Go: s.Go,
 			Runtimes: s.backend.Runtimes(), Archives: s.archives, Limits: s.Archives,

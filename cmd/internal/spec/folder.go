@@ -21,7 +21,7 @@ import (
 const archiveScheme = "archive://"
 
 // absentKinds are Fission's that Kaon does not have.
-var absentKinds = []string{"CanaryConfig", "FunctionAlias", "FunctionVersion", "Workflow", "WorkflowRun", "FissionTenant"}
+var absentKinds = []string{"FunctionAlias", "FunctionVersion", "Workflow", "WorkflowRun", "FissionTenant"}
 
 // Folder is the content of a spec folder, found valid.
 type Folder struct {
@@ -181,8 +181,9 @@ func (f *Folder) add(doc document) error {
 			return nil
 		}
 		into = resource.Kinds()[known].New()
-		if values, ok := into.(resource.Values); ok {
-			f.warn(doc.at("kind"), "a %s in a spec folder is skipped, as in Fission; make it with \"kaon %[1]s create\"", values.ResourceKind().Singular())
+		switch into.(type) {
+		case resource.Values, *resource.CanaryConfig:
+			f.warn(doc.at("kind"), "a %s in a spec folder is skipped, as in Fission; make it with \"kaon %[1]s create\"", resource.Kinds()[known].Singular())
 			return nil
 		}
 	}

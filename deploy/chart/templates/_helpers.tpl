@@ -12,6 +12,17 @@ app.kubernetes.io/name: kaon
 app.kubernetes.io/instance: {{ .Release.Name }}
 {{- end }}
 
+{{/* The labels of the pods beside the servers, which the Services must not select. It takes the context and a name. */}}
+{{- define "kaon.labelsOf" -}}
+app.kubernetes.io/name: kaon-{{ index . 1 }}
+app.kubernetes.io/instance: {{ (index . 0).Release.Name }}
+{{- end }}
+
+{{/* A random value, in base64, that upgrades keep. It takes the context, a Secret's name and a key. */}}
+{{- define "kaon.kept" -}}
+{{ dig "data" (index . 2) (randAlphaNum 40 | b64enc) (lookup "v1" "Secret" (index . 0).Release.Namespace (index . 1)) }}
+{{- end }}
+
 {{- define "kaon.embedded" -}}
 {{ if not (or .Values.nats.url .Values.nats.existingSecret) }}true{{ end }}
 {{- end }}
@@ -103,6 +114,15 @@ spec:
         - --s3-endpoint={{ $.Values.s3.endpoint }}
         - --s3-region={{ $.Values.s3.region }}
         {{- end }}
+        {{- if or .Values.influx.url .Values.influx.run }}
+        - --influx-url={{ .Values.influx.url | default (printf "http://%s-influxdb:8086" $name) }}
+        - {{ printf "--influx-org=%s" .Values.influx.org | quote }}
+        - {{ printf "--influx-bucket=%s" .Values.influx.bucket | quote }}
+        {{- end }}
+        {{- with .Values.traces.endpoint }}
+        - --otlp-endpoint={{ . }}
+        - --trace-ratio={{ $.Values.traces.ratio }}
+        {{- end }}
         {{- range .Values.extraArgs }}
         - {{ quote . }}
         {{- end }}
@@ -114,6 +134,14 @@ spec:
           valueFrom: {secretKeyRef: {name: {{ .Values.nats.existingSecret }}, key: url}}
         {{- else if .Values.nats.url }}
         - {name: KAON_NATS_URL, value: {{ quote .Values.nats.url }}}
+        {{- end }}
+        {{- if .Values.logs.agent.enabled }}
+        - name: KAON_LOG_TOKEN
+          valueFrom: {secretKeyRef: {name: {{ $name }}-logs, key: token}}
+        {{- end }}
+        {{- if or .Values.influx.run .Values.influx.token .Values.influx.existingSecret }}
+        - name: KAON_INFLUX_TOKEN
+          valueFrom: {secretKeyRef: {name: {{ .Values.influx.existingSecret | default (printf "%s-influxdb" $name) }}, key: token}}
         {{- end }}
         {{- with .Values.extraEnv }}{{ toYaml . | nindent 8 }}{{ end }}
       {{- with .Values.s3.existingSecret }}

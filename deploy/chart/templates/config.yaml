@@ -14,5 +14,5 @@ metadata:
   name: {{ $name }}-token
   labels: {{- include "kaon.labels" . | nindent 4 }}
 data:
-  token: {{ dig "data" "token" (randAlphaNum 40 | b64enc) (lookup "v1" "Secret" .Release.Namespace (printf "%s-token" $name)) }}
+  token: {{ include "kaon.kept" (list . (printf "%s-token" $name) "token") }}
 {{- end }}

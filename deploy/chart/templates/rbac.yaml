@@ -1,6 +1,6 @@
 {{- $name := include "kaon.name" . }}
 {{- $installation := include "kaon.installation" . }}
-{{- $kinds := list "environments" "packages" "functions" "httptriggers" "timetriggers" "messagequeuetriggers" "kuberneteswatchtriggers" }}
+{{- $kinds := list "environments" "packages" "functions" "httptriggers" "timetriggers" "messagequeuetriggers" "kuberneteswatchtriggers" "canaryconfigs" }}
 {{- $subjects := list (dict "kind" "ServiceAccount" "name" $name "namespace" .Release.Namespace) | toJson }}
 apiVersion: v1
 kind: ServiceAccount
@@ -42,7 +42,6 @@ rules:
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
-  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [services], verbs: [list, create, patch, delete]}
   - {apiGroups: [apps], resources: [deployments], verbs: [get, list, create, patch, delete]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, create, patch, delete]}

@@ -2,7 +2,7 @@
 //
 // Start with client.go; resources.go has the calls that every kind shares,
 // events.go those about stored events, and archives.go those about code.
-// gateway.go publishes and subscribes.
+// logs.go, history.go and status.go tell what has happened, and gateway.go publishes and subscribes.
 package client
 
 import (
@@ -104,12 +104,5 @@ func (c *Client) Info(ctx context.Context) (info Info, err error) {
 func (c *Client) Instances(ctx context.Context, kind resource.Kind, key resource.Key) ([]Instance, error) {
 	var list List[Instance]
 	err := c.call(ctx, http.MethodGet, objectPath(kind, key)+"/instances", nil, &list)
-	return list.Items, err
-}
-
-// Logs returns the latest lines of a function's output, oldest first.
-func (c *Client) Logs(ctx context.Context, function resource.Key) ([]LogLine, error) {
-	var list List[LogLine]
-	err := c.call(ctx, http.MethodGet, objectPath(resource.KindFunction, function)+"/logs", nil, &list)
 	return list.Items, err
 }

@@ -79,12 +79,3 @@ type Instance struct {
 	Calls    int       `json:"calls"`
 	Since    time.Time `json:"since"`
 }
-
-// LogLine is one line of a function's output.
-type LogLine struct {
-	Time     time.Time `json:"time"`
-	Instance string    `json:"instance"`
-	// Stream is "stdout" or "stderr", or "kaon" for a remark of the platform's.
-	Stream  string `json:"stream"`
-	Message string `json:"message"`
-}

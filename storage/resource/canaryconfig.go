@@ -1,0 +1,114 @@
+package resource
+
+import (
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// A CanaryConfig moves a route's calls from one function to another in steps, and back if too many fail.
+//
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Trigger,type=string,JSONPath=`.spec.trigger`
+// +kubebuilder:printcolumn:name=New,type=string,JSONPath=`.spec.newfunction`
+// +kubebuilder:printcolumn:name=Weight,type=integer,JSONPath=`.status.weight`
+// +kubebuilder:printcolumn:name=Status,type=string,JSONPath=`.status.status`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type CanaryConfig struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              CanaryConfigSpec   `json:"spec"`
+	Status            CanaryConfigStatus `json:"status,omitzero"`
+}
+
+// CanaryConfigSpec is what a user asks of a CanaryConfig.
+type CanaryConfigSpec struct {
+	// Trigger names an HTTPTrigger that calls OldFunction, alone or with NewFunction.
+	Trigger     string `json:"trigger"`
+	NewFunction string `json:"newfunction"`
+	OldFunction string `json:"oldfunction"`
+	// WeightIncrement is the percentage of calls that each step moves. The default is 20.
+	WeightIncrement int `json:"weightincrement"`
+	// Duration is how long each step is watched. The default is 2m.
+	Duration string `json:"duration"`
+	// FailureThreshold is the percentage of NewFunction's calls in a step that may have a status of 400 or more.
+	FailureThreshold int `json:"failurethreshold"`
+	// FailureType can only be status-code.
+	FailureType string `json:"failureType,omitempty"`
+}
+
+// Values of CanaryConfigStatus.Status.
+const (
+	CanaryPending   = "pending"
+	CanarySucceeded = "succeeded"
+	CanaryFailed    = "failed"
+	CanaryAborted   = "aborted"
+)
+
+// ReasonProgressing is why a CanaryConfig is not ready while all is well.
+const ReasonProgressing = "Progressing"
+
+// CanaryConfigStatus is how far a rollout has come.
+//
+// +kubebuilder:pruning:PreserveUnknownFields
+type CanaryConfigStatus struct {
+	Status string `json:"status,omitempty"`
+	// Weight is NewFunction's percentage. Calls and Errors count what it has had since StepStarted.
+	Weight      int                `json:"weight,omitempty"`
+	StepStarted *metav1.Time       `json:"stepStarted,omitempty"`
+	Calls       int                `json:"calls,omitempty"`
+	Errors      int                `json:"errors,omitempty"`
+	Conditions  []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// ResourceKind implements Object.
+func (*CanaryConfig) ResourceKind() Kind { return KindCanaryConfig }
+
+// Conditions implements Object.
+func (c *CanaryConfig) Conditions() []metav1.Condition { return c.Status.Conditions }
+
+// Default implements Object.
+func (c *CanaryConfig) Default() {
+	setType(c)
+	fill(&c.Spec.WeightIncrement, 20)
+	fill(&c.Spec.Duration, "2m")
+	fill(&c.Spec.FailureType, "status-code")
+}
+
+// Validate implements Object.
+func (c *CanaryConfig) Validate() error {
+	checks, s := check(c), &c.Spec
+	checks.name("spec.trigger", s.Trigger)
+	checks.name("spec.newfunction", s.NewFunction)
+	checks.name("spec.oldfunction", s.OldFunction)
+	checks.require(s.NewFunction != s.OldFunction || s.NewFunction == "", "spec.newfunction", "must be another than oldfunction")
+	checks.require(s.WeightIncrement >= 1 && s.WeightIncrement <= 100, "spec.weightincrement", "must be a percentage from 1 to 100, not %d", s.WeightIncrement)
+	checks.require(s.FailureThreshold >= 0 && s.FailureThreshold <= 100, "spec.failurethreshold", "must be a percentage from 0 to 100, not %d", s.FailureThreshold)
+	interval, err := time.ParseDuration(s.Duration)
+	checks.require(err == nil && interval >= time.Second, "spec.duration", "must be a duration of at least 1s, such as 2m, not %.100q", s.Duration)
+	checks.oneOf("spec.failureType", s.FailureType, "status-code")
+	return checks.err()
+}
+
+// Weight returns the new function's percentage of a route, which may be nil, or else why the rollout cannot have the route.
+func (c *CanaryConfig) Weight(route *HTTPTrigger) (int, error) {
+	s := &c.Spec
+	if route == nil {
+		return 0, fmt.Errorf("there is no route %q", s.Trigger)
+	}
+	ref := &route.Spec.FunctionRef
+	weights := ref.Weights
+	if ref.Type != RefByWeights {
+		weights = map[string]int{ref.Name: 1}
+	}
+	for _, name := range ref.Names() {
+		if name != s.NewFunction && name != s.OldFunction && weights[name] > 0 {
+			return 0, fmt.Errorf("route %q calls %q, which is neither the old function nor the new", s.Trigger, name)
+		}
+	}
+	return 100 * weights[s.NewFunction] / max(weights[s.NewFunction]+weights[s.OldFunction], 1), nil
+}
+
+// Warnings implements Object.
+func (*CanaryConfig) Warnings(Platform) []string { return nil }
