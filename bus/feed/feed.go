@@ -34,7 +34,7 @@ const (
 // Config names a feed and bounds it.
 type Config struct {
 	Stream, Description string
-	// Subject is the start of its messages' subjects, which end in a key.
+	// Subject is the start of its messages' subjects, which end in a key. The word "of" between the two keeps them apart from topics'.
 	Subject  string
 	MaxBytes int64
 	MaxAge   time.Duration
@@ -68,7 +68,7 @@ type queue struct {
 func Open(ctx context.Context, b *bus.Bus, cfg Config) (*Feed, error) {
 	_, err := b.JetStream().Stream(ctx, cfg.Stream)
 	settings := jetstream.StreamConfig{
-		Name: cfg.Stream, Description: cfg.Description, Subjects: []string{cfg.Subject + ".*.*"},
+		Name: cfg.Stream, Description: cfg.Description, Subjects: []string{cfg.Subject + ".of.*.*"},
 		Replicas: b.Replicas(), MaxBytes: cfg.MaxBytes, MaxAge: cfg.MaxAge, Duplicates: min(cfg.MaxAge, 2*time.Minute),
 	}
 	if b.Replicas() == 1 { // these are not worth an fsync each, and no other stream may do without
@@ -101,7 +101,7 @@ func (f *Feed) Resize(ctx context.Context) error {
 }
 
 func (f *Feed) subject(key Key) string {
-	return f.Subject + "." + key.Namespace + "." + cmp.Or(key.Name, "*")
+	return f.Subject + ".of." + key.Namespace + "." + cmp.Or(key.Name, "*")
 }
 
 // Pack adds a record to a message.

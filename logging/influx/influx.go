@@ -42,7 +42,8 @@ func init() { influxlog.Log = nil } // it would print what it also returns
 
 // New returns the store of a stream's lines. It sends nothing.
 func New(cfg Config, b *bus.Bus, stream string, log *slog.Logger) *Store {
-	options := influxdb2.DefaultOptions().SetUseGZip(true).SetPrecision(time.Nanosecond).SetHTTPRequestTimeout(30).SetApplicationName("kaon")
+	// Its compression has a data race, so that is left off.
+	options := influxdb2.DefaultOptions().SetPrecision(time.Nanosecond).SetHTTPRequestTimeout(30).SetApplicationName("kaon")
 	return &Store{Config: cfg, client: influxdb2.NewClientWithOptions(cfg.URL, cfg.Token, options), bus: b, stream: stream, log: log}
 }
 

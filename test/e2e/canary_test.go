@@ -76,7 +76,7 @@ func TestABadCanaryIsRolledBack(t *testing.T) {
 	var calls atomic.Int32
 	k.sink("old", nil)
 	k.sink("new", func(d *delivery) { d.answer([]int{200, 500}[calls.Add(1)%2], "") })
-	k.route("--name r --url /r --function old")
+	k.route("--name r --url /r --function old --method GET --method POST")
 	k.try("canary", "create", "--name", "c", "--httptrigger", "r", "--oldfunction", "new", "--newfunction", "absent").failsWith(t, `"absent"`)
 	stop := k.callAlways("/r")
 	k.do("canary create --name c --httptrigger r --oldfunction old --newfunction new --increment-interval 2s --failure-threshold 20")

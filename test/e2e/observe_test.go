@@ -176,10 +176,21 @@ func TestOneTraceCrossesTheBus(t *testing.T) {
 	k := start(t, "--otlp-endpoint", collector.URL, "OTEL_BSP_SCHEDULE_DELAY=50")
 	clear(k.footprints) // it keeps a connection to the collector
 	second := k.pipeline()
-	k.post("in", "x", "traceparent", "00-"+traceID+"-0123456789abcdef-01").is(t, 202)
+	k.post("in", "x", "Content-Type", "text/plain", "traceparent", "00-"+traceID+"-0123456789abcdef-01").is(t, 202)
 	d := second.await(1)[0]
 	contains(t, d.get("traceparent"), traceID)
-	ancestry(d, "POST /_kaon/{namespace}/topics/{topic}, invoke first, publish middle, invoke second")
+	ancestry(d, "POST /_kaon/{namespace}/topics/{topic}, invoke first, invoke second")
+	eventually(t, func() error {
+		mu.Lock()
+		defer mu.Unlock()
+		names := ""
+		for _, span := range spans {
+			if hex.EncodeToString(span.TraceId) == traceID {
+				names += span.Name + ", "
+			}
+		}
+		return unless(strings.Contains(names, "publish middle") && strings.Contains(names, "trigger into-first") && strings.Contains(names, "wait for first"), "the trace has %s", names)
+	})
 	k.get("/second").is(t, 200)
 	ancestry(second.await(2)[1], "GET /second, invoke second")
 	k.do("tt create --name tick --function second --cron", "* * * * * *")

@@ -172,9 +172,9 @@ func run(t *testing.T, variables []string, args ...string) outcome {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
-	path := binary
-	if *onCluster || *secondGateway { // the first run of the suite has had the command line under the race detector
-		path = plainBinary
+	path := plainBinary // TestCLI has the command line under the race detector
+	if args[0] == "up" {
+		path = binary
 	}
 	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = variables, &stdout, &stderr

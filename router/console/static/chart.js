@@ -30,13 +30,13 @@ export function chart(all, series, format) {
     return svg("path", { d: steps.join(""), class: s.tone });
   }
   /** @param {Point} p */
-  const clock = (p) => new Date(p.time).toLocaleTimeString();
+  const clock = (p) => new Date(p.time).toLocaleTimeString([], { hourCycle: "h23" });
   /** @param {Point} p */
   const reading = (p) => series.map((s) => `${s.name} ${format(s.value(p) ?? 0)}`).join(", ");
   const latest = points.findLast((p) => p.calls > 0) ?? points[0];
   return h("figure", { class: "chart", role: "img", "aria-label": `At ${clock(latest)}: ${reading(latest)}` },
     h("div", { class: "scale" }, [top, top / 2, 0].map((value) => h("span", {}, format(value)))),
-    svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" },
+    svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" },
       svg("path", { d: "M0 0H100M0 50H100M0 100H100", class: "grid" }), series.map(path),
       points.map((p, i) => svg("rect", { x: x(i - 0.5), width: x(1), height: 100 }, svg("title", {}, `${clock(p)}: ${reading(p)}`)))),
     h("figcaption", {}, h("span", {}, clock(points[0])), h("span", {}, series.map((s) => h("span", { class: `key ${s.tone}` }, s.name))), h("span", {}, "now")));

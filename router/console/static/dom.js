@@ -69,7 +69,8 @@ export function toast(message, { failed, action, run } = {}) {
   const close = () => note.remove();
   const note = h("div", { class: failed ? "toast bad" : "toast" }, h("span", {}, message),
     action && run && button(action, () => run().then(close)), h("button", { class: "plain", "aria-label": "Dismiss", onclick: close }, "×"));
-  document.getElementById("toasts")?.append(note);
+  const all = document.getElementById("toasts");
+  all?.replaceChildren(...[...all.children].slice(-1), note);
   setTimeout(close, failed || action ? 15000 : 6000);
 }
 
@@ -168,7 +169,7 @@ export function moment(time) {
   if (!time) return "";
   const at = new Date(time);
   const today = at.toDateString() === new Date().toDateString();
-  return h("time", { datetime: time, title: time }, today ? at.toLocaleTimeString() : at.toLocaleString([], { dateStyle: "medium", timeStyle: "medium" }));
+  return h("time", { datetime: time, title: time }, today ? at.toLocaleTimeString([], { hourCycle: "h23" }) : at.toLocaleString([], { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" }));
 }
 
 const short = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, notation: "compact" });

@@ -11,7 +11,7 @@ import { number } from "./dom.js";
  * @typedef {{from: string, to: string, style: string, label: string, title: string, figures?: Figures}} Edge
  */
 
-export const size = { width: 184, height: 66, gapX: 92, gapY: 22, margin: 24 };
+export const size = { width: 184, height: 74, gapX: 68, gapY: 22, margin: 24 };
 
 /** @param {Trigger} t */
 export const targets = (t) => (t.spec.functionref.type === "function-weights" ? Object.keys(t.spec.functionref.functionweights ?? {}) : [t.spec.functionref.name ?? ""]);

@@ -93,7 +93,9 @@ function start() {
     main.replaceChildren();
     if (found) ((name && found.one) || found.all)(main, AbortSignal.any([signal, page.signal]), name);
     else main.append(heading("Not found"), empty("There is no such page", "Pick one from the navigation."));
-    if (moved) main.querySelector("h1")?.focus();
+    if (!moved) return;
+    main.querySelector("h1")?.focus();
+    document.getElementById("toasts")?.replaceChildren();
   }
   addEventListener("hashchange", () => (location.hash.startsWith("#ticket=") ? enter() : route(true)), { signal });
   namespaces.addEventListener("change", () => {

@@ -71,9 +71,9 @@ async function wireAndSend(page) {
 
 async function redrive(page) {
   await visit(page, "Dead letters");
-  await page.getByRole("button", { name: /^Redrive [0-9a-f]/ }).waitFor();
+  await page.getByRole("button", { name: /^Redrive [0-9a-f]{8}/ }).waitFor();
   await check(page, "dead-letters");
-  await page.getByRole("button", { name: /^Redrive [0-9a-f]/ }).click();
+  await page.getByRole("button", { name: /^Redrive [0-9a-f]{8}/ }).click();
   await see(page, "No dead letters");
 }
 
