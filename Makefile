@@ -1,4 +1,4 @@
-.PHONY: test lint bench generate images cluster-install test-cluster bench-cluster
+.PHONY: test test-faults fuzz vulncheck dist lint bench generate images cluster-install test-cluster bench-cluster
 
 # What a target needs and the machine lacks goes to a folder outside the checkout; see .ci/with.
 SERVERS = .ci/with interpreters .ci/with servers
@@ -6,6 +6,19 @@ SERVERS = .ci/with interpreters .ci/with servers
 test:
 	$(SERVERS) go test -race -count=1 -parallel 4 -timeout 20m ./...
 	$(SERVERS) go test -race -count=1 -parallel 4 -timeout 20m ./test/e2e -args -second-gateway
+
+test-faults:
+	test/faults/run $(FAULTS)
+
+FUZZTIME ?= 30s
+fuzz:
+	git grep -o '^func Fuzz\w*' | while IFS=': ' read -r file _ name; do go test "./$${file%/*}" -run '^$$' -fuzz "$$name" -fuzztime $(FUZZTIME) || exit; done
+
+vulncheck:
+	go run golang.org/x/vuln/cmd/govulncheck@latest ./...
+
+dist:
+	deploy/dist dist
 
 lint:
 	.ci/with linters .ci/lint

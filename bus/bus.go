@@ -8,6 +8,7 @@ package bus
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -18,6 +19,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/kaon-faas/kaon/bus/door"
 )
 
 // Config says which bus to use.
@@ -25,14 +28,17 @@ type Config struct {
 	// URL names an outside NATS server, or several with commas between them.
 	// Empty means the embedded server, which the fields below describe.
 	URL string
-	// Token is what clients of the embedded server must present, and what Kaon
-	// presents to an outside one unless URL has credentials.
+	// Token is what Kaon presents to an outside server unless URL has credentials, and what the servers of a Cluster share.
 	Token string
+	// TLS, if set, is for connections to an outside server that asks for it, and for those between the servers of a Cluster.
+	TLS *tls.Config
 	// Replicas is how many servers keep each stream. Zero means 3 in a Cluster, and otherwise 1.
 	Replicas int
 
 	// Addr is the host:port that the embedded server listens on.
 	Addr string
+	// Door says who may connect there.
+	Door door.Config
 	// Dir is where it stores its streams.
 	Dir string
 	// MaxStorage bounds Dir, in bytes. Zero leaves the choice to the server.
@@ -107,6 +113,9 @@ func Open(ctx context.Context, cfg Config, log *slog.Logger) (_ *Bus, err error)
 		options = append(options, nats.Token(cfg.Token))
 	}
 
+	if cfg.URL != "" && cfg.TLS != nil {
+		options = append(options, func(o *nats.Options) error { o.TLSConfig = cfg.TLS; return nil })
+	}
 	if b.conn, err = nats.Connect(cfg.URL, options...); err != nil {
 		return nil, fmt.Errorf("connect to the bus at %s: %w", Redact(cfg.URL), err)
 	}
@@ -157,7 +166,7 @@ func (b *Bus) Close() {
 // URL is where NATS clients reach the bus. It holds no credentials.
 func (b *Bus) URL() string {
 	if b.embedded != nil {
-		return "nats://" + b.embedded.server.Addr().String()
+		return "nats://" + b.embedded.addr.String()
 	}
 	return Redact(b.conn.ConnectedUrl())
 }

@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"crypto/sha256"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/url"
@@ -23,7 +24,7 @@ type Cluster struct {
 	Peers []string
 }
 
-func (c *Cluster) configure(options *server.Options, token string) error {
+func (c *Cluster) configure(options *server.Options, token string, secure *tls.Config) error {
 	// A server of a cluster deletes the streams that the cluster does not know, and one that is alone would fork them.
 	store := filepath.Join(options.StoreDir, server.JetStreamStoreDir)
 	_, notClustered := os.Stat(filepath.Join(store, server.DEFAULT_SYSTEM_ACCOUNT, "_js_", "_meta_"))
@@ -47,6 +48,11 @@ func (c *Cluster) configure(options *server.Options, token string) error {
 		Name: embeddedName, Host: host, Port: port, Username: user, Password: password, NoAdvertise: true,
 		PingInterval: 2 * time.Second, MaxPingsOut: 3, Compression: server.CompressionOpts{Mode: server.CompressionOff},
 	}
+	if secure != nil && secure.GetCertificate != nil {
+		options.Cluster.TLSConfig, options.Cluster.TLSTimeout = secure, 5
+	}
+	// Only a server that listens can hand over before it stops. Nobody else has the token that it takes there.
+	options.DontListen, options.Host, options.Port = false, "127.0.0.1", server.RANDOM_PORT
 	for _, peer := range c.Peers {
 		options.Routes = append(options.Routes, &url.URL{Scheme: "nats", User: url.UserPassword(user, password), Host: peer})
 	}

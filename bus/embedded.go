@@ -4,18 +4,19 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/subtle"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+
+	"github.com/kaon-faas/kaon/bus/door"
 )
 
 const embeddedName = "kaon"
@@ -23,37 +24,32 @@ const embeddedName = "kaon"
 // embedded is the NATS server inside this process.
 type embedded struct {
 	server *server.Server
-	// own is the secret of this process's connections, kept apart from the
-	// token that outside clients present.
-	own, token string
+	// own is the one token that the server takes. All other clients come through the door.
+	own string
+
+	addr      net.Addr
+	closeDoor func()
 }
 
-func startEmbedded(cfg Config, log *slog.Logger) (*embedded, error) {
-	if cfg.Token == "" {
-		return nil, errors.New("the embedded bus needs a token")
-	}
-	host, port, err := splitAddr(cfg.Addr)
-	if err != nil {
-		return nil, err
-	}
-	e := &embedded{own: rand.Text(), token: cfg.Token}
+func startEmbedded(cfg Config, log *slog.Logger) (_ *embedded, err error) {
+	e := &embedded{own: rand.Text(), closeDoor: func() {}}
 	options := &server.Options{
-		ServerName:                 embeddedName,
-		Host:                       host,
-		Port:                       port,
-		NoSigs:                     true,
-		CustomClientAuthentication: e,
-		MaxPending:                 2 * maxQueuedBytes,
-		JetStream:                  true,
-		DisableJetStreamBanner:     true,
-		StoreDir:                   cfg.Dir,
-		JetStreamMaxStore:          cfg.MaxStorage,
+		ServerName:             embeddedName,
+		DontListen:             true,
+		NoSigs:                 true,
+		Authorization:          e.own,
+		AuthTimeout:            15,
+		MaxPending:             2 * maxQueuedBytes,
+		JetStream:              true,
+		DisableJetStreamBanner: true,
+		StoreDir:               cfg.Dir,
+		JetStreamMaxStore:      cfg.MaxStorage,
 		// Room for the call queues of an ending term and the next, which reserve their bounds.
 		JetStreamMaxMemory: 4 * maxQueuedBytes,
 		SyncAlways:         cfg.SyncInterval == 0,
 		SyncInterval:       cfg.SyncInterval,
 	}
-	if err := cfg.Cluster.configure(options, cfg.Token); err != nil {
+	if err := cfg.Cluster.configure(options, cfg.Token, cfg.TLS); err != nil {
 		return nil, err
 	}
 	if e.server, err = server.NewServer(options); err != nil {
@@ -69,6 +65,16 @@ func startEmbedded(cfg Config, log *slog.Logger) (*embedded, error) {
 		}
 	}
 	logger.started.Store(true)
+
+	listener, err := net.Listen("tcp", cfg.Addr)
+	if err != nil {
+		e.stop()
+		return nil, fmt.Errorf("start the bus: %w", err)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var serving sync.WaitGroup
+	serving.Go(func() { door.Serve(ctx, listener, cfg.Door, e.server.InProcessConn, e.own) })
+	e.addr, e.closeDoor = listener.Addr(), func() { cancel(); serving.Wait() }
 	return e, nil
 }
 
@@ -83,12 +89,6 @@ func splitAddr(addr string) (host string, port int, _ error) {
 	return host, cmp.Or(port, server.RANDOM_PORT), nil
 }
 
-// Check implements server.Authentication.
-func (e *embedded) Check(client server.ClientAuthentication) bool {
-	given := []byte(client.GetOpts().Token)
-	return subtle.ConstantTimeCompare(given, []byte(e.own))|subtle.ConstantTimeCompare(given, []byte(e.token)) == 1
-}
-
 func (e *embedded) clientOptions() []nats.Option {
 	return []nats.Option{nats.InProcessServer(e.server), nats.Token(e.own)}
 }
@@ -99,6 +99,7 @@ func (e *embedded) stop() {
 	}
 	e.server.Shutdown()
 	e.server.WaitForShutdown()
+	e.closeDoor()
 }
 
 // serverLog passes the server's warnings on. It keeps a fatal error during

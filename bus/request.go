@@ -103,3 +103,34 @@ func HopByHop(name, connection string) bool {
 func IsCredential(name string) bool {
 	return strings.EqualFold(name, "Authorization") || strings.EqualFold(name, "Cookie") || strings.EqualFold(name, "X-Kaon-Token")
 }
+
+var (
+	platformHeaders = []string{
+		"x-fission-params-", "x-fission-function-", "x-fission-mqtrigger-", "x-fission-timer-", "x-fission-full-url", "x-fission-request-id", "x-fission-invocation-id",
+		"x-fission-invocation-attempt", "x-kubernetes-event-type", "x-kubernetes-object-type", "x-kaon-", "keda-",
+	}
+	proxyHeaders = []string{"x-forwarded-", "forwarded", "x-real-ip"}
+)
+
+// IsPlatformHeader reports whether a function may trust a header to be the platform's.
+func IsPlatformHeader(name string) bool { return isAmong(name, platformHeaders) }
+
+// IsProxyHeader reports whether a header says where a request is from.
+func IsProxyHeader(name string) bool { return isAmong(name, proxyHeaders) }
+
+// isAmong takes an entry that ends in a dash for a prefix. It takes any mark in a name for a dash, since CGI, WSGI and PHP make one variable of them.
+func isAmong(name string, entries []string) bool {
+next:
+	for _, entry := range entries {
+		if len(name) < len(entry) || len(name) > len(entry) && entry[len(entry)-1] != '-' {
+			continue
+		}
+		for i := range len(entry) {
+			if c := name[i] | 0x20; c != entry[i] && (entry[i] != '-' || c >= 'a' && c <= 'z' || c >= '0' && c <= '9') {
+				continue next
+			}
+		}
+		return true
+	}
+	return false
+}

@@ -44,7 +44,7 @@ func passOn(header bus.Header, fields []binding.Field) bus.Header {
 		name := strings.ToLower(f.Name)
 		_, taken := header.Lookup(name)
 		reserved := taken || bus.HopByHop(name, "") || bus.IsCredential(name) || slices.Contains([]string{"host", "expect"}, name) ||
-			strings.HasPrefix(name, "x-fission-") || strings.HasPrefix(name, "ce-")
+			bus.IsPlatformHeader(name) || bus.IsProxyHeader(name) || strings.HasPrefix(name, "x-fission-") || strings.HasPrefix(name, "ce-")
 		if !reserved && httpguts.ValidHeaderFieldName(name) && httpguts.ValidHeaderFieldValue(f.Value) && len(list)+len(name)+len(f.Value) < maxPassedOn {
 			list = bus.AppendHeader(list, f.Name, f.Value)
 		}

@@ -19,6 +19,7 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kaon-faas/kaon/builder"
 	"github.com/kaon-faas/kaon/executor/fetch"
@@ -36,6 +37,8 @@ type Backend struct {
 	Home     string
 	Go       string
 	Runtimes *runtimes.Set
+	// Run runs a command that may write to those folders, and take that much memory unless that is 0.
+	Run      func(cmd *exec.Cmd, writable []string, memory int64) error
 	Archives fetch.Source
 	Limits   fetch.Limits
 }
@@ -47,7 +50,7 @@ type build struct {
 	dir string
 	// source is SRC_PKG, and root the folder in it that has the project.
 	source, root, deploy string
-	variables            []string
+	variables, writable  []string
 	log                  *pathless
 }
 
@@ -109,10 +112,36 @@ func (b *build) environment() []string {
 		_ = os.MkdirAll(home, 0o700) // else the tool that needs it says so
 	}
 	variables = append(variables, "HOME="+home, "TMPDIR="+b.dir, "LANG=C.UTF-8", "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_ROOT_USER_ACTION=ignore", "GOWORK=off")
+	b.writable = append(b.caches(variables, home), b.dir)
 	for name, value := range b.Variables {
 		variables = append(variables, name+"="+value)
 	}
 	return variables
+}
+
+// caches returns the folders in which the server's user has its tools' caches, which builds share. A build's own variables have no say in that.
+func (b *build) caches(variables []string, home string) (dirs []string) {
+	if home == b.Home {
+		dirs = append(dirs, home)
+	}
+	cache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home, ".cache"))
+	switch b.Environment.Spec.Runtime.Language() {
+	case resource.Python:
+		dirs = append(dirs, cmp.Or(os.Getenv("PIP_CACHE_DIR"), filepath.Join(cache, "pip")))
+	case resource.Node:
+		dirs = append(dirs, cmp.Or(os.Getenv("npm_config_cache"), os.Getenv("NPM_CONFIG_CACHE"), filepath.Join(home, ".npm")), filepath.Join(cache, "node-gyp"))
+	case resource.PHP:
+		dirs = append(dirs, cmp.Or(os.Getenv("COMPOSER_CACHE_DIR"), filepath.Join(cache, "composer")))
+	default:
+		ask := exec.Command(b.Go, "env", "GOCACHE", "GOMODCACHE", "GOPATH")
+		ask.Env, ask.Dir = variables, "/"
+		if out, err := ask.Output(); err == nil && strings.Count(string(out), "\n") == 3 {
+			paths := strings.Split(string(out), "\n")
+			first, _, _ := strings.Cut(paths[2], ":")
+			dirs = append(dirs, paths[0], paths[1], filepath.Join(first, "pkg", "sumdb"))
+		}
+	}
+	return slices.DeleteFunc(dirs, func(dir string) bool { return !filepath.IsAbs(dir) || os.MkdirAll(dir, 0o755) != nil })
 }
 
 // isDefault reports whether a command stands for the script inside one of Fission's builder images.
@@ -175,7 +204,8 @@ func (b *build) run(ctx context.Context, shown string, words ...string) error {
 	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = b.root, b.log, b.log
 	cmd.Env = append(slices.Clip(b.variables), "SRC_PKG="+b.source, "DEPLOY_PKG="+b.deploy, "PWD="+b.root)
-	if err := b.Runtimes.Run(cmd); err != nil {
+	memory := cmp.Or(b.Environment.Spec.Builder.Container, new(corev1.Container)).Resources.Limits.Memory().Value()
+	if err := b.Run(cmd, b.writable, memory); err != nil {
 		return fmt.Errorf("%s ended with %w", shown, err)
 	}
 	return nil

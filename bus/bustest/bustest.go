@@ -2,21 +2,23 @@
 package bustest
 
 import (
+	"context"
 	"log/slog"
 	"testing"
 
 	"github.com/kaon-faas/kaon/bus"
+	"github.com/kaon-faas/kaon/bus/door"
 )
-
-const token = "test-token"
 
 // Start runs an embedded server on a free loopback port until the test ends.
 func Start(t *testing.T) *bus.Bus {
-	return open(t, bus.Config{Addr: "127.0.0.1:0", Dir: t.TempDir(), Token: token})
+	return open(t, bus.Config{Addr: "127.0.0.1:0", Dir: t.TempDir(), Door: door.Config{MaxConnections: 100, Admit: func(string) (*door.Guest, error) {
+		return &door.Guest{Unlimited: true, Valid: context.Background()}, nil
+	}}})
 }
 
 // Join connects to a bus as another server would.
-func Join(t *testing.T, b *bus.Bus) *bus.Bus { return open(t, bus.Config{URL: b.URL(), Token: token}) }
+func Join(t *testing.T, b *bus.Bus) *bus.Bus { return open(t, bus.Config{URL: b.URL()}) }
 
 func open(t *testing.T, cfg bus.Config) *bus.Bus {
 	t.Helper()

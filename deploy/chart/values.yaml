@@ -77,7 +77,22 @@ traces:
   endpoint: ""
   ratio: 1
 
+tls:
+  # A Secret with tls.crt and tls.key, and with ca.crt unless a public authority signed them. The gateway and the API
+  # then have TLS on port 443, as have the bus and its replicas. The certificate must name each Service as NAME.NAMESPACE.svc,
+  # and with several replicas *.kaon-peers.NAMESPACE.svc. A renewal needs no restart.
+  existingSecret: ""
+  hasCA: true
+
+routes:
+  # What a route with no auth of its own asks of callers: none, token or jwt.
+  auth: none
+  # A Secret with KAON_AUTH_PASSWORD for /auth/login, and any of KAON_AUTH_USERNAME and KAON_JWT_SIGNING_KEY.
+  existingSecret: ""
+
 gateway:
+  # The networks whose X-Forwarded-For is believed, such as an ingress controller's.
+  trustedProxies: []
   # Stateless servers that only take calls, besides the replicas.
   extraReplicas: 0
   serviceType: ClusterIP

@@ -1,6 +1,7 @@
 package binding
 
 import (
+	"bytes"
 	"maps"
 	"math/rand/v2"
 	"regexp"
@@ -104,4 +105,22 @@ func TestFiltersMatchAsTheirRegularExpressionWould(t *testing.T) {
 			t.Fatalf("%q on %q: got %v", pattern, value, got)
 		}
 	}
+}
+
+func FuzzWhatIsDecodedSurvivesEveryBinding(f *testing.F) {
+	f.Add("text/plain", "ce-subject", "%C3%A9", []byte("data"))
+	f.Add("application/cloudevents+json", "", "", []byte(`{"specversion":"1.0","id":"1","source":"/s","type":"t","n":7,"data_base64":"AP8="}`))
+	f.Add(BatchType, "ce-specversion", "1.0", []byte(`[{"specversion":"1.0","id":"1","source":"/s","type":"t","data":{"a":1}}]`))
+	f.Fuzz(func(t *testing.T, contentType, name, value string, body []byte) {
+		plain := events.Event{ID: "id", Source: "/source", Type: "type"}
+		batch, _ := HTTP.Decode(Message{Header: []Field{{"Content-Type", contentType}, {name, value}}, Body: body}, plain)
+		for _, e := range batch {
+			for _, b := range []Binding{HTTP, NATS, Kafka} {
+				back, err := b.Decode(b.Encode(&e), plain)
+				if err != nil || len(back) != 1 || !bytes.Equal(back[0].Data, e.Data) || !maps.Equal(maps.Collect(back[0].Attributes()), maps.Collect(e.Attributes())) {
+					t.Errorf("%#v came back as %#v: %v", e, back, err)
+				}
+			}
+		}
+	})
 }

@@ -32,6 +32,8 @@ type Code struct {
 	// Filename is the name to give content that is not unpacked.
 	Filename   string
 	KeepPacked bool
+	// Improve, if set, works on a folder in the background once it is unpacked, until it is released.
+	Improve func(ctx context.Context, dir string) `json:"-"`
 }
 
 // A Source has stored archives. Open fails with storage.ErrNotFound for any other.
@@ -56,6 +58,8 @@ type entry struct {
 	turn   chan struct{} // held while dir and path are set or removed
 	dir    string
 	path   string // empty until the code is in place
+	// stop ends Improve. It may be nil.
+	stop func()
 }
 
 // NewCache returns a cache in dir, which must exist.
@@ -105,6 +109,12 @@ func (c *Cache) Fetch(ctx context.Context, code Code, owners ...string) (string,
 		return "", errors.Join(err, RemoveAll(dir))
 	}
 	e.dir, e.path = dir, path
+	if info, err := os.Stat(path); err == nil && info.IsDir() && code.Improve != nil && e.stop == nil {
+		ctx, cancel := context.WithCancel(context.Background())
+		var improving sync.WaitGroup
+		improving.Go(func() { code.Improve(ctx, path) })
+		e.stop = func() { cancel(); improving.Wait() }
+	}
 	return path, nil
 }
 
@@ -126,6 +136,9 @@ func (c *Cache) Release(owner string) error {
 	}
 	e.turn <- struct{}{}
 	defer func() { <-e.turn }()
+	if e.stop != nil {
+		e.stop()
+	}
 	return RemoveAll(e.dir)
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -95,5 +96,44 @@ func TestCodeIsVerifiedSharedAndRemovedWithItsLastOwner(t *testing.T) {
 		if err := cache.Release(owner); err != nil || !bytes.Equal(kept, content) || len(tree(dir)) != 1-i {
 			t.Errorf("releasing the %s left %v, with error %v", owner, tree(dir), err)
 		}
+	}
+}
+
+// checkContained unpacks an archive, and fails if anything of it is or leads outside its folder.
+func checkContained(t *testing.T, archive []byte) {
+	root := t.TempDir()
+	dir := filepath.Join(root, "cache")
+	_ = os.Mkdir(dir, 0o700)
+	path, err := fetch.NewCache(dir, nil, limits).Fetch(t.Context(), fetch.Code{Archive: resource.Archive{Literal: append(archive, 0)}, Filename: "f"}, "owner")
+	_ = filepath.WalkDir(root, func(file string, entry fs.DirEntry, _ error) error {
+		real, dangling := filepath.EvalSymlinks(file)
+		if !strings.HasPrefix(path, file) && file != root && file != dir && (err != nil || !strings.HasPrefix(file, path) || dangling == nil && !strings.HasPrefix(real, path)) {
+			t.Errorf("there is %s, which is %s; error %v", file, real, err)
+		}
+		return nil
+	})
+}
+
+func FuzzArchives(f *testing.F) {
+	f.Add(zipped("a/b", "c*", "d->a"), "a->..", "a/x")
+	f.Fuzz(func(t *testing.T, archive []byte, first, second string) {
+		checkContained(t, archive)
+		if len(first)+len(second) < 1000 && !strings.Contains(first+"->"+second+"->", "/->") {
+			checkContained(t, zipped(first, second))
+		}
+	})
+}
+
+func TestNoArchiveReachesOutsideItsFolder(t *testing.T) {
+	random, parts := rand.New(rand.NewPCG(7, 2)), strings.Fields(`a b a b .. . /tmp ..\..`)
+	path := func() string {
+		names := make([]string, 1+random.IntN(3))
+		for i := range names {
+			names[i] = parts[random.IntN(len(parts))]
+		}
+		return strings.Join(names, "/")
+	}
+	for range 300 {
+		checkContained(t, zipped(path()+"->"+path(), path()+"->"+path(), path()))
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/kaon-faas/kaon/executor"
+	"github.com/kaon-faas/kaon/executor/confine"
 	"github.com/kaon-faas/kaon/executor/fetch"
 	"github.com/kaon-faas/kaon/executor/runtimes"
 	"github.com/kaon-faas/kaon/logging"
@@ -24,7 +25,7 @@ import (
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
-// Config holds what a Backend works with. Every field is required.
+// Config holds what a Backend works with. Every field but Policy is required.
 type Config struct {
 	// Dir is an absolute path for files that last no longer than the server. Open empties it.
 	Dir      string
@@ -34,21 +35,26 @@ type Config struct {
 	// Variables returns the whole environment that an instance in the
 	// namespace starts from. Nothing of the server's own is added to it.
 	Variables func(namespace string) []string
-	Output    *logging.Collector
-	Log       *slog.Logger
+	// Policy is what every instance and build is confined to, apart from its own folders.
+	Policy *confine.Policy
+	Output *logging.Collector
+	Log    *slog.Logger
 }
 
 // Backend implements executor.Backend.
 type Backend struct {
 	cfg      Config
 	runtimes *runtimes.Set
-	code     *fetch.Cache
+	memory   meter
+	// compiled is for the Python runtime, which may not write its compiled files itself.
+	compiled sync.Once
 	guardian *guardian
 	sockets  string
 	starting chan struct{}
 
 	mu        sync.Mutex
 	instances map[*instance]struct{}
+	code      map[string]*fetch.Cache
 	ports     map[int]bool
 }
 
@@ -57,16 +63,16 @@ const maxSocketDir = 80
 
 // Open prepares the folders, and starts the guardian.
 func Open(cfg Config) (_ *Backend, err error) {
-	b := &Backend{cfg: cfg, starting: make(chan struct{}, runtime.GOMAXPROCS(0)+1), instances: map[*instance]struct{}{}, ports: map[int]bool{}, sockets: filepath.Join(cfg.Dir, "sockets")}
+	b := &Backend{cfg: cfg, starting: make(chan struct{}, runtime.GOMAXPROCS(0)+1), instances: map[*instance]struct{}{}, ports: map[int]bool{}, code: map[string]*fetch.Cache{}, sockets: filepath.Join(cfg.Dir, "sockets")}
 	err = fetch.RemoveAll(cfg.Dir)
 	for _, dir := range []string{"code", "instances", "sockets"} {
 		err = errors.Join(err, os.MkdirAll(filepath.Join(cfg.Dir, dir), 0o700))
 	}
+	err = errors.Join(err, os.MkdirAll(cfg.Runtimes.LibraryDir, 0o700))
 	// Node decides how to read a file by the nearest package.json, which must not be a stranger's.
 	if err = errors.Join(err, os.WriteFile(filepath.Join(cfg.Dir, "package.json"), []byte("{}\n"), 0o600)); err != nil {
 		return nil, fmt.Errorf("prepare %s: %w", cfg.Dir, err)
 	}
-	b.code = fetch.NewCache(filepath.Join(cfg.Dir, "code"), cfg.Archives, cfg.Limits)
 	if b.runtimes, err = runtimes.Unpack(filepath.Join(cfg.Dir, "runtimes"), cfg.Runtimes); err != nil {
 		return nil, err
 	}
@@ -124,10 +130,11 @@ func (*Backend) SizePool(*resource.Environment, int) {}
 func (*Backend) Spare(*executor.Revision) int { return 0 }
 
 // Forget implements executor.Backend.
-func (b *Backend) Forget(rev *executor.Revision) { b.releaseCode(rev.ID) }
+func (b *Backend) Forget(rev *executor.Revision) { b.releaseCode(rev.Function.Namespace, rev.ID) }
 
-func (b *Backend) releaseCode(owner string) {
-	if err := b.code.Release(owner); err != nil {
+func (b *Backend) releaseCode(namespace, owner string) {
+	code, _ := b.codeOf(namespace)
+	if err := code.Release(owner); err != nil {
 		b.cfg.Log.Warn("could not remove unused code", "error", err)
 	}
 }

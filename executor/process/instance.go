@@ -20,23 +20,27 @@ import (
 	"github.com/kaon-faas/kaon/executor"
 	"github.com/kaon-faas/kaon/executor/fetch"
 	"github.com/kaon-faas/kaon/executor/runtimes"
+	"github.com/kaon-faas/kaon/executor/runtimes/binary"
 	"github.com/kaon-faas/kaon/logging"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
 // instance is a runtime's process, in a process group and a folder of its own.
 type instance struct {
-	backend     *Backend
-	name        string
-	dir, socket string
-	port        int // in place of the socket, if it is not 0
-	cmd         *exec.Cmd
-	output      *logging.Output
-	lastWords   tail
-	done        chan struct{}
+	backend         *Backend
+	name, namespace string
+	code            *fetch.Cache
+	codeDir         string
+	dir, socket     string
+	port            int // in place of the socket, if it is not 0
+	cmd             *exec.Cmd
+	output          *logging.Output
+	lastWords       tail
+	done            chan struct{}
 
 	mu     sync.Mutex
 	exit   error // why it ended; nil while it runs
+	limit  *limit
 	killer []*time.Timer
 }
 
@@ -46,7 +50,7 @@ func (b *Backend) Start(ctx context.Context, env *resource.Environment, rev *exe
 		return nil, errors.New("a container function needs Kubernetes; on one machine, use the poolmgr or newdeploy executor")
 	}
 	id := strings.ToLower(rand.Text()[:8])
-	in := &instance{backend: b, name: env.Name + "-" + id, socket: filepath.Join(b.sockets, id), done: make(chan struct{})}
+	in := &instance{backend: b, name: env.Name + "-" + id, namespace: env.Namespace, socket: filepath.Join(b.sockets, id), done: make(chan struct{})}
 	if runtimes.NeedsPort(&env.Spec.Runtime) {
 		if in.port, err = b.takePort(); err != nil {
 			return nil, err
@@ -58,6 +62,9 @@ func (b *Backend) Start(ctx context.Context, env *resource.Environment, rev *exe
 		return nil, err
 	}
 	in.cmd = cmd
+	if in.code, in.codeDir = b.codeOf(env.Namespace); env.Spec.Runtime.Language() == resource.Python {
+		b.compiled.Do(func() { b.runtimes.CompilePython(ctx, filepath.Join(b.cfg.Dir, "runtimes", "python")) })
+	}
 	in.dir = filepath.Join(b.cfg.Dir, "instances", in.name)
 	in.output = b.cfg.Output.Process(in.name)
 
@@ -110,8 +117,8 @@ func (b *Backend) Start(ctx context.Context, env *resource.Environment, rev *exe
 // launch hands the process a socket that is already listening, so a connection
 // waits for the runtime rather than failing, and no port can be taken by another.
 func (in *instance) launch() error {
-	for _, dir := range []string{"secrets", "configs"} {
-		if err := os.MkdirAll(filepath.Join(in.dir, dir), 0o700); err != nil {
+	for _, dir := range []string{filepath.Join(in.dir, "secrets"), filepath.Join(in.dir, "configs"), in.codeDir} {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return err
 		}
 	}
@@ -142,7 +149,7 @@ func (in *instance) launch() error {
 
 	b := in.backend
 	in.cmd.Stdout, in.cmd.Stderr = stdoutEnd, stderrEnd
-	if err := b.guardian.start(in.cmd); err != nil {
+	if err := b.launch(in.cmd, in.policy()); err != nil {
 		return errors.Join(err, stdout.Close(), stderr.Close())
 	}
 	b.mu.Lock()
@@ -161,8 +168,9 @@ func (in *instance) supervise(stdout, stderr *os.File) {
 	exit := cmp.Or(b.guardian.wait(in.cmd), errors.New("exit status 0"))
 	in.mu.Lock()
 	remark := ""
-	if in.exit = exit; len(in.killer) == 0 || in.cmd.ProcessState != nil && in.cmd.ProcessState.ExitCode() > 0 {
-		remark = fmt.Sprintf("the instance ended (%v)", exit)
+	b.memory.release(in.cmd.Process.Pid)
+	if in.exit = in.limit.explain(exit); len(in.killer) == 0 || in.cmd.ProcessState != nil && in.cmd.ProcessState.ExitCode() > 0 {
+		remark = fmt.Sprintf("the instance ended (%v)", in.exit)
 	}
 	for _, timer := range in.killer {
 		timer.Stop()
@@ -187,7 +195,7 @@ func (in *instance) supervise(stdout, stderr *os.File) {
 
 func (in *instance) removeFiles() {
 	in.backend.freePort(in.port)
-	in.backend.releaseCode(in.name)
+	in.backend.releaseCode(in.namespace, in.name)
 	if err := errors.Join(os.RemoveAll(in.socket), fetch.RemoveAll(in.dir)); err != nil {
 		in.backend.cfg.Log.Warn("could not remove an instance's files", "instance", in.name, "error", err)
 	}
@@ -224,10 +232,18 @@ func (in *instance) Specialize(ctx context.Context, rev *executor.Revision) (exe
 	in.output.Assign(resource.KeyOf(rev.Function))
 
 	code := fetch.Code{Archive: rev.Archive, Filename: cmp.Or(rev.Filename, rev.Function.Name), KeepPacked: env.KeepArchive}
-	path, err := b.code.Fetch(ctx, code, rev.ID, in.name)
+	if env.Runtime.Language() == resource.Python {
+		code.Improve = b.runtimes.CompilePython
+	}
+	in.mu.Lock()
+	if in.exit == nil {
+		in.limit = b.memory.hold(in.cmd.Process.Pid, cmp.Or(rev.Function.Spec.Resources.Limits.Memory().Value(), env.Resources.Limits.Memory().Value()))
+	}
+	in.mu.Unlock()
+	path, err := in.code.Fetch(ctx, code, rev.ID, in.name)
 	select {
 	case <-in.done: // too late for removeFiles to have released the code
-		b.releaseCode(in.name)
+		b.releaseCode(in.namespace, in.name)
 		return executor.Traits{}, executor.ErrUnreachable
 	default:
 	}
@@ -252,6 +268,8 @@ func (in *instance) Specialize(ctx context.Context, rev *executor.Revision) (exe
 		if inner := fetch.Unwrap(top, ""); inner != path { // which is where a build has put its dependencies
 			settings.Libraries = append([]string{inner}, settings.Libraries...)
 		}
+	} else if env.Runtime.Language() == resource.Binary {
+		binary.Mend(path, rev.Function.Spec.Package.FunctionName)
 	} else if env.Runtime.Language() == "" {
 		settings = nil
 	}

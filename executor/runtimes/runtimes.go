@@ -148,6 +148,18 @@ print(json.dumps(dict(path=sys.executable, major=sys.version_info[0], minor=sys.
 	return s.find(ctx, &s.python, "Python", "--python", 3, 9, s.cfg.Python, "-I", "-c", probe)
 }
 
+// CompilePython writes the compiled files of the sources in a folder. It runs none of them.
+func (s *Set) CompilePython(ctx context.Context, dir string) {
+	const script = `import compileall, os, sys; os.nice(int(sys.argv[2])); compileall.compile_dir(sys.argv[1], quiet=2)`
+	niceness := "19"
+	if strings.HasPrefix(dir, s.dir) { // which an instance is waiting for
+		niceness = "0"
+	}
+	cmd := exec.CommandContext(ctx, s.python.Path, "-I", "-c", script, dir, niceness)
+	cmd.Env = s.pythonVariables()
+	_ = s.Run(cmd) // without them, it only starts more slowly
+}
+
 // pythonVariables keeps the libraries in the user's own site folder in reach, although HOME is the instance's.
 func (s *Set) pythonVariables() []string {
 	return []string{"PYTHONUNBUFFERED=1", "PYTHONUTF8=1", "PYTHONUSERBASE=" + s.python.UserBase}

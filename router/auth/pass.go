@@ -1,62 +1,60 @@
 package auth
 
 import (
-	"crypto/hmac"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/base64"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/kaon-faas/kaon/router/controller/client"
 )
 
-// A pass stands for the admin token until it expires, so that a browser never holds the token itself.
+// A pass stands for a token until either ends, so that a browser never holds the token itself.
 const (
 	ticket, ticketLife   = "ticket", time.Minute
 	session, sessionLife = "session", 12 * time.Hour
 )
 
-func (t Tokens) sign(text string) string {
-	mac := hmac.New(sha256.New, []byte(t.admin))
-	mac.Write([]byte(text))
-	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
+func (t *Tokens) issue(kind string, g *Grant, life time.Duration) client.Pass {
+	expires := time.Now().Add(life).UTC().Truncate(time.Second)
+	text := fmt.Sprint(kind, ".", expires.Unix(), ".", g.id, ".", rand.Text())
+	return client.Pass{Token: text + "." + t.sign(text), Expires: expires}
 }
 
-func (t Tokens) issue(kind string, expires time.Time) (string, time.Time) {
-	text := fmt.Sprint(kind, ".", expires.Unix(), ".", rand.Text())
-	return text + "." + t.sign(text), expires.UTC().Truncate(time.Second)
-}
-
-// expiry is zero for what is not a pass of that kind.
-func (t Tokens) expiry(kind, pass string) time.Time {
+// ofPass returns nil for what is not a valid pass of that kind.
+func (t *Tokens) ofPass(kind, pass string) *Grant {
 	parts := strings.Split(pass, ".")
-	if len(parts) != 4 || parts[0] != kind || !equal(parts[3], t.sign(strings.Join(parts[:3], "."))) {
-		return time.Time{}
+	if len(parts) != 5 || parts[0] != kind || !equal(parts[4], t.sign(strings.Join(parts[:4], "."))) {
+		return nil
 	}
-	seconds, _ := strconv.ParseInt(parts[1], 10, 64) // it has been signed
-	return time.Unix(seconds, 0)
+	g := t.byID(parts[2])
+	if parts[2] == adminGrant.id {
+		g = adminGrant
+	}
+	if expires, _ := strconv.ParseInt(parts[1], 10, 64); g == nil || time.Now().Unix() >= expires { // it has been signed
+		return nil
+	}
+	// With that right, a pass could be turned into a token that lasts.
+	passed := *g
+	passed.InSession, passed.rights = kind == session, g.rights&^Manage
+	return &passed
 }
 
 // Ticket returns a pass that is only good for getting a session.
-func (t Tokens) Ticket(string) (string, time.Time) {
-	return t.issue(ticket, time.Now().Add(ticketLife))
-}
+func (t *Tokens) Ticket(g *Grant) client.Pass { return t.issue(ticket, g, ticketLife) }
 
 // Session returns a pass for the API.
-func (t Tokens) Session(string) (string, time.Time) {
-	return t.issue(session, time.Now().Add(sessionLife))
-}
+func (t *Tokens) Session(g *Grant) client.Pass { return t.issue(session, g, sessionLife) }
 
-// InSession reports whether a token is a session that has not expired.
-func (t Tokens) InSession(token string) bool { return time.Now().Before(t.expiry(session, token)) }
-
-// Redeem reports whether a token may be traded for a session. Each server takes a ticket once.
-func (t Tokens) Redeem(token string) bool {
-	if time.Now().After(t.expiry(ticket, token)) {
-		return t.IsAdmin(token)
+// Redeem is Grant for a token or a ticket. Each server takes a ticket once.
+func (t *Tokens) Redeem(token string) *Grant {
+	g := t.ofPass(ticket, token)
+	if g == nil {
+		return t.Grant(token)
+	} else if _, used := t.redeemed.LoadOrStore(token, true); used {
+		return nil
 	}
-	_, used := t.redeemed.LoadOrStore(token, true)
 	time.AfterFunc(ticketLife+time.Second, func() { t.redeemed.Delete(token) })
-	return !used
+	return g
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/google/uuid"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kaon-faas/kaon/router/auth"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/resource"
@@ -29,13 +30,13 @@ func (c *Controller) archiveOperations() []operation {
 	return []operation{
 		answering(operation{method: http.MethodGet, path: all, id: "listArchives", summary: "List the stored archives"}, http.StatusOK, c.listArchives),
 		answering(operation{method: http.MethodPost, path: all + "/collect", id: "collectArchives", summary: "Delete the archives that nothing uses", in: reflect.TypeFor[client.Collection]()}, http.StatusOK, c.collect),
-		{method: http.MethodPut, path: one, id: "uploadArchive", summary: "Store an archive under its checksum", rawIn: binary, status: http.StatusNoContent, serve: c.uploadArchive},
-		{method: http.MethodGet, path: one, id: "downloadArchive", summary: "Read an archive", rawOut: binary, status: http.StatusOK, serve: c.downloadArchive},
+		{method: http.MethodPut, path: one, id: "uploadArchive", scoped: true, summary: "Store an archive under its checksum", rawIn: binary, status: http.StatusNoContent, serve: c.uploadArchive},
+		{method: http.MethodGet, path: one, id: "downloadArchive", scoped: true, summary: "Read an archive", rawOut: binary, status: http.StatusOK, serve: c.downloadArchive},
 		{method: http.MethodDelete, path: one, id: "deleteArchive", summary: "Delete an archive that nothing uses", status: http.StatusNoContent, serve: c.deleteArchive},
 
-		answering(operation{method: http.MethodPost, path: fission, id: "postArchive", rawIn: binary,
+		answering(operation{method: http.MethodPost, path: fission, id: "postArchive", scoped: true, rawIn: binary,
 			summary: "Store the body or, as Fission's storage service does, the field uploadfile of a multipart form"}, http.StatusOK, c.postArchive),
-		{method: http.MethodGet, path: fission, id: "getArchiveByID", summary: "Read an archive or, with no id, a JSON array of the ids", query: byID, rawOut: binary, status: http.StatusOK, serve: c.getByID},
+		{method: http.MethodGet, path: fission, id: "getArchiveByID", scoped: true, summary: "Read an archive or, with no id, a JSON array of the ids", query: byID, rawOut: binary, status: http.StatusOK, serve: c.getByID},
 		{method: http.MethodDelete, path: fission, id: "deleteArchiveByID", summary: "Delete an archive that nothing uses", query: byID, rawOut: "text/plain", status: http.StatusOK, serve: c.deleteArchive},
 	}
 }
@@ -149,6 +150,11 @@ func (c *Controller) postArchive(w http.ResponseWriter, r *http.Request) (stored
 }
 
 func (c *Controller) downloadArchive(w http.ResponseWriter, r *http.Request) error {
+	if grant := grantOf(r); !grant.Covers("") && !slices.ContainsFunc(storage.AllCached[*resource.Package](c.Cache), func(pkg *resource.Package) bool {
+		return grant.Covers(pkg.Namespace) && slices.Contains(pkg.Sums(), sumOf(r))
+	}) {
+		return forbidden(errors.New("no package of this token's namespaces has that archive"))
+	}
 	info, err := c.Archives.Stat(r.Context(), sumOf(r))
 	if err != nil {
 		return err
@@ -181,6 +187,8 @@ func (c *Controller) listArchives(_ http.ResponseWriter, r *http.Request) (clien
 func (c *Controller) getByID(w http.ResponseWriter, r *http.Request) error {
 	if r.URL.Query().Has("id") {
 		return c.downloadArchive(w, r)
+	} else if err := grantOf(r).Check(auth.Read, ""); err != nil {
+		return forbidden(err)
 	}
 	list, err := c.listArchives(w, r)
 	ids := []string{}

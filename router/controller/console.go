@@ -22,6 +22,7 @@ import (
 	"github.com/kaon-faas/kaon/events/binding"
 	"github.com/kaon-faas/kaon/events/topic"
 	"github.com/kaon-faas/kaon/router"
+	"github.com/kaon-faas/kaon/router/auth"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/router/observe"
 	"github.com/kaon-faas/kaon/storage"
@@ -35,31 +36,33 @@ func (c *Controller) consoleOperations() []operation {
 	at := func(method, path, id, summary string) operation {
 		return operation{method: method, path: path, id: id, summary: summary}
 	}
-	taking := func(op operation, in reflect.Type) operation { op.in = in; return patiently(op) }
+	taking := func(op operation, needs auth.Rights, in reflect.Type) operation {
+		op.needs, op.in = needs, in
+		return patiently(op)
+	}
 	files := answering(at(http.MethodGet, object+"/packages/{name}/files", "listPackageFiles", "List the files of a package's source or, if it has none, of its code"), http.StatusOK, c.listFiles)
 	files.query = map[string]string{"path": "The file whose text is wanted; the default is the first"}
-	session := answering(at(http.MethodPost, "/v1/console/sessions", "createSession", "Trade a token or a ticket for a pass that lasts 12 hours"), http.StatusOK, c.createSession)
-	session.opens = c.Tokens.Redeem
+	session := answering(at(http.MethodPost, "/v1/console/sessions", "createSession", "Trade a token or a ticket for a pass that lasts 12 hours"), http.StatusOK, issuing(c.Tokens.Session))
+	session.identify = c.Tokens.Redeem
 	return []operation{
-		answering(at(http.MethodPost, "/v1/console/tickets", "createTicket", "Get a ticket that signs one browser in within a minute"), http.StatusOK, c.createTicket),
-		session, files,
+		needing(auth.Read, scoped(answering(at(http.MethodPost, "/v1/console/tickets", "createTicket", "Get a ticket that signs one browser in within a minute"), http.StatusOK, issuing(c.Tokens.Ticket)))),
+		needing(auth.Read, scoped(session)), files,
 		patiently(answering(at(http.MethodGet, eventsPath+"/flows", "listFlows", "Count the last minute's attempts through each trigger"), http.StatusOK, c.listFlows)),
 		answering(at(http.MethodGet, object+"/functions/{name}/traffic", "readTraffic", "Count and time a function's attempts of the last 15 minutes"),
 			http.StatusOK, askLeader[observe.Point](c, askTraffic, resource.KindFunction)),
 		answering(at(http.MethodGet, object+"/timetriggers/{name}/schedule", "readSchedule", "List a timer's next five times"), http.StatusOK, c.readSchedule),
-		taking(answering(at(http.MethodPost, object+"/functions/{name}/call", "callFunction", "Call a function with a short text, and wait up to a minute for the answer"), http.StatusOK, c.callFunction), reflect.TypeFor[TestCall]()),
-		taking(answering(at(http.MethodPost, eventsPath+"/topics/{topic}/events", "publishText", "Publish a short text"), http.StatusOK, c.publishText), reflect.TypeFor[TestEvent]()),
+		taking(answering(at(http.MethodPost, object+"/functions/{name}/call", "callFunction", "Call a function with a short text, and wait up to a minute for the answer"), http.StatusOK, c.callFunction), auth.Call, reflect.TypeFor[TestCall]()),
+		taking(answering(at(http.MethodPost, eventsPath+"/topics/{topic}/events", "publishText", "Publish a short text"), http.StatusOK, c.publishText), auth.Publish, reflect.TypeFor[TestEvent]()),
 	}
 }
 
-func (c *Controller) createTicket(_ http.ResponseWriter, r *http.Request) (pass client.Pass, _ error) {
-	pass.Token, pass.Expires = c.Tokens.Ticket(tokenOf(r))
-	return pass, nil
-}
-
-func (c *Controller) createSession(_ http.ResponseWriter, r *http.Request) (pass client.Pass, _ error) {
-	pass.Token, pass.Expires = c.Tokens.Session(tokenOf(r))
-	return pass, nil
+func issuing(issue func(*auth.Grant) client.Pass) func(http.ResponseWriter, *http.Request) (client.Pass, error) {
+	return func(_ http.ResponseWriter, r *http.Request) (none client.Pass, _ error) {
+		if grantOf(r).InSession {
+			return none, forbidden(errors.New("a session cannot be made to last longer; sign in again"))
+		}
+		return issue(grantOf(r)), nil
+	}
 }
 
 func (c *Controller) listFlows(_ http.ResponseWriter, r *http.Request) (list client.List[observe.Flow], _ error) {
@@ -138,9 +141,9 @@ func (c *Controller) callFunction(_ http.ResponseWriter, r *http.Request) (out T
 	if err != nil || !httpguts.ValidHeaderFieldName(cmp.Or(given.Method, http.MethodGet)) {
 		return out, badRequest("the method must be a word such as POST, and the target a path with any query")
 	}
-	header := bus.AppendHeader(nil, router.RequestIDHeader, id)
+	header := bus.AppendHeader(bus.AppendHeader(nil, router.RequestIDHeader, id), "X-Kaon-Caller", grantOf(r).Name)
 	for name, value := range given.Headers {
-		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) || bus.HopByHop(name, "") || router.Is(name, "Host") || router.HasPrefix(name, "X-Fission-") {
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) || bus.HopByHop(name, "") || router.Is(name, "Host") || bus.IsPlatformHeader(name) || bus.IsProxyHeader(name) {
 			return out, badRequest("the header %.100q cannot be sent so", name)
 		}
 		header = bus.AppendHeader(header, name, value)

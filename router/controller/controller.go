@@ -6,6 +6,7 @@ package controller
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/kaon-faas/kaon/bus"
@@ -27,7 +29,7 @@ import (
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
-// Config holds what a Controller works with. Every field but Influx is required.
+// Config holds what a Controller works with. Every field but Influx and TLS is required.
 type Config struct {
 	Bus      *bus.Bus
 	Store    storage.Store
@@ -39,7 +41,7 @@ type Config struct {
 	Logs     *logging.Collector
 	Influx   logging.Archive
 	Recorder *observe.Recorder
-	Tokens   auth.Tokens
+	Tokens   *auth.Tokens
 	Log      *slog.Logger
 	Metrics  http.Handler
 	// Ready reports why calls would not be served now.
@@ -49,6 +51,8 @@ type Config struct {
 	Caveats func(resource.Object) []string
 
 	MaxArchiveBytes int64
+	MaxConnections  int
+	TLS             *tls.Config
 	// Peers is how many servers the embedded bus should have.
 	Peers int
 }
@@ -63,12 +67,29 @@ type Controller struct {
 // New returns a Controller, which serves nothing until it runs.
 func New(cfg Config) *Controller { return &Controller{Config: cfg} }
 
+// stallLimit bounds what a caller with no token can take its time over.
+const stallLimit = 10 * time.Second
+
 // Run serves until ctx ends, and then lets requests in flight finish.
 func (c *Controller) Run(ctx context.Context, listener net.Listener) error {
 	c.stopping = ctx
+	var open atomic.Int64
 	server := &http.Server{
-		Handler: c.handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute,
-		ErrorLog: slog.NewLogLogger(c.Log.Handler(), slog.LevelWarn),
+		Handler:           c.handler(),
+		ReadHeaderTimeout: stallLimit,
+		IdleTimeout:       time.Minute,
+		MaxHeaderBytes:    32 << 10,
+		ErrorLog:          slog.NewLogLogger(c.Log.Handler(), slog.LevelDebug),
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if state == http.StateClosed {
+				open.Add(-1)
+			} else if state == http.StateNew && open.Add(1) > int64(c.MaxConnections) {
+				_ = conn.Close() // which is all that can be done for it
+			}
+		},
+	}
+	if c.TLS != nil {
+		listener = tls.NewListener(listener, c.TLS)
 	}
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
@@ -88,35 +109,24 @@ func (c *Controller) Run(ctx context.Context, listener net.Listener) error {
 func (c *Controller) handler() http.Handler {
 	mux := http.NewServeMux()
 	for _, op := range c.operations() {
-		mux.HandleFunc(op.method+" "+op.path, func(w http.ResponseWriter, r *http.Request) {
-			if op.public || c.admit(w, r, op.opens) {
-				if err := op.serve(w, r); err != nil {
-					c.refuse(w, r, err)
-				}
-			}
-		})
+		mux.HandleFunc(op.method+" "+op.path, c.guard(op))
 	}
+	unknown := c.guard(operation{needs: anyRole, scoped: true, serve: func(_ http.ResponseWriter, r *http.Request) error {
+		return refusal(http.StatusNotFound, client.ReasonNotFound, "the API has no %s %s; see /openapi.json", r.Method, r.URL.EscapedPath())
+	}})
 	mux.HandleFunc("GET "+console.Path, console.Serve)
 	mux.Handle("GET /{$}", http.RedirectHandler(console.Path, http.StatusFound))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
+		if r.ContentLength != 0 { // until the token is known to be good
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(stallLimit)) // a closed connection fails the read
+		}
 		if _, known := mux.Handler(r); known != "" {
 			mux.ServeHTTP(w, r)
-		} else if c.admit(w, r, nil) {
-			c.refuse(w, r, refusal(http.StatusNotFound, client.ReasonNotFound, "the API has no %s %s; see /openapi.json", r.Method, r.URL.EscapedPath()))
+		} else {
+			unknown(w, r)
 		}
 	})
-}
-
-func tokenOf(r *http.Request) string { return auth.Bearer(r.Header.Get("Authorization")) }
-
-func (c *Controller) admit(w http.ResponseWriter, r *http.Request, opens func(string) bool) bool {
-	if token := tokenOf(r); opens != nil && opens(token) || opens == nil && (c.Tokens.IsAdmin(token) || c.Tokens.InSession(token)) {
-		return true
-	}
-	w.Header().Set("WWW-Authenticate", `Bearer realm="kaon"`)
-	c.refuse(w, r, refusal(http.StatusUnauthorized, client.ReasonUnauthorized, "the token is missing or wrong; set KAON_TOKEN to the server's, which is in the file \"token\" of its data folder"))
-	return false
 }
 
 func refusal(code int, reason, format string, args ...any) *client.Error {

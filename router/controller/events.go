@@ -20,6 +20,7 @@ import (
 	"github.com/kaon-faas/kaon/events"
 	"github.com/kaon-faas/kaon/events/topic"
 	"github.com/kaon-faas/kaon/router"
+	"github.com/kaon-faas/kaon/router/auth"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/lenient"
@@ -39,8 +40,8 @@ func (c *Controller) eventOperations() []operation {
 		return operation{method: http.MethodPost, path: eventsPath + "/dead-letters/" + path, id: id, summary: summary, in: reflect.TypeFor[client.Selection]()}
 	}
 	operations := []operation{
-		answering(get("/topics", "listTopics", "List the topics that hold messages or have triggers", nil), http.StatusOK, c.listTopics),
-		answering(get("/topics/{topic}/events", "peekTopic", "Read a topic's latest events, oldest first", map[string]string{"limit": "How many: 10, or up to 1000"}), http.StatusOK, c.peek),
+		answering(needing(auth.Read|auth.Subscribe, get("/topics", "listTopics", "List the topics that hold messages or have triggers", nil)), http.StatusOK, c.listTopics),
+		answering(needing(auth.Subscribe, get("/topics/{topic}/events", "peekTopic", "Read a topic's latest events, oldest first", map[string]string{"limit": "How many: 10, or up to 1000"})), http.StatusOK, c.peek),
 		answering(get("/invocations", "listInvocations", "List invocations, newest first, without their data", map[string]string{
 			"function": "Only this function's", "trigger": "Only this trigger's", "state": "Only those queued, running, retrying, succeeded or dead",
 			"limit": "How many: 100, or up to 500", "before": "Only those accepted before this time; the last acceptedAt of a page gives the next",

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/kaon-faas/kaon/events/topic"
 	"github.com/kaon-faas/kaon/executor"
 	"github.com/kaon-faas/kaon/logging"
+	"github.com/kaon-faas/kaon/router/auth"
 	"github.com/kaon-faas/kaon/router/canary"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/router/observe"
@@ -75,9 +77,15 @@ func about[Out any](answer func(context.Context, subject) (Out, error)) bus.Resp
 // Join makes this server one of those that a change waits for, until ctx ends.
 // It calls joined once that is so.
 func (c *Controller) Join(ctx context.Context, joined func()) {
-	c.Bus.Join(ctx, sync.OnceFunc(joined), about(func(ctx context.Context, s subject) (struct{}, error) {
+	catchUp := about(func(ctx context.Context, s subject) (struct{}, error) {
 		return struct{}{}, c.Cache.CatchUp(ctx, s.Kind, s.Key)
-	}))
+	})
+	c.Bus.Join(ctx, sync.OnceFunc(joined), func(ctx context.Context, question []byte) ([]byte, error) {
+		if string(question) == reloadTokens {
+			return nil, c.Tokens.Reload(ctx)
+		}
+		return catchUp(ctx, question)
+	})
 }
 
 // everywhere blocks until every server's cache has the object as it is stored.
@@ -126,12 +134,13 @@ func (c *Controller) Lead(ctx context.Context, instances *executor.Executor, vit
 			}
 			return nil, c.Logs.Take(ctx, batch)
 		},
-		askStatus: func(ctx context.Context, _ []byte) ([]byte, error) {
+		askStatus: func(ctx context.Context, question []byte) ([]byte, error) {
+			var asker auth.Grant
 			v, err := vitals(ctx)
-			if err != nil {
+			if err = cmp.Or(err, json.Unmarshal(question, &asker.Namespaces)); err != nil {
 				return nil, err
 			}
-			return marshal(c.diagnose(v)), nil
+			return marshal(c.diagnose(v, asker.Covers)), nil
 		},
 	})
 	g.Go(func() error {

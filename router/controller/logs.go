@@ -11,6 +11,7 @@ import (
 
 	"github.com/kaon-faas/kaon/events/topic"
 	"github.com/kaon-faas/kaon/logging"
+	"github.com/kaon-faas/kaon/router/auth"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
@@ -34,7 +35,7 @@ func (c *Controller) logOperations() []operation {
 	}
 	return []operation{search, {
 		method: http.MethodPost, path: logging.BatchPath, id: "takePodLogs", summary: "For the log agent alone, whose format may change",
-		opens: c.Tokens.IsAgent, rawIn: "application/octet-stream", status: http.StatusNoContent, serve: c.takeBatch,
+		needs: auth.AddLogs, rawIn: "application/octet-stream", status: http.StatusNoContent, serve: c.takeBatch,
 	}}
 }
 

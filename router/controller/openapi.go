@@ -51,6 +51,8 @@ func (c *Controller) openAPI() object {
 		}
 		if op.public {
 			described["security"] = []object{}
+		} else {
+			described["description"] = "For the role " + op.rights().Roles() + "."
 		}
 		if paths[op.path] == nil {
 			paths[op.path] = object{}

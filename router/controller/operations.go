@@ -1,11 +1,14 @@
 package controller
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"reflect"
 	"slices"
+	"time"
 
+	"github.com/kaon-faas/kaon/router/auth"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
@@ -16,8 +19,12 @@ type operation struct {
 	id, summary  string
 	// public operations need no token.
 	public bool
-	// opens, if set, checks the token in place of the usual rule.
-	opens func(token string) bool
+	// needs is the rights, any one of which opens it. Zero means Read for a GET, and otherwise Deploy.
+	needs auth.Rights
+	// With no namespace in its path, it is for a token of all namespaces. With scoped it is for any, and itself keeps to that token's.
+	scoped bool
+	// identify, if set, stands in for Tokens.Grant.
+	identify func(token string) *auth.Grant
 	// query maps each parameter to its meaning.
 	query  map[string]string
 	status int
@@ -41,6 +48,25 @@ func answering[Out any](op operation, status int, handle func(http.ResponseWrite
 	return op
 }
 
+func (op operation) rights() auth.Rights {
+	if op.method == http.MethodGet {
+		return cmp.Or(op.needs, auth.Read)
+	}
+	return cmp.Or(op.needs, auth.Deploy)
+}
+
+func needing(rights auth.Rights, op operation) operation {
+	op.needs = rights
+	return op
+}
+
+func scoped(op operation) operation {
+	op.scoped = true
+	return op
+}
+
+const anyRole = auth.Read | auth.Publish | auth.Subscribe
+
 const namespacePath = "/apis/" + resource.APIVersion + "/namespaces/{namespace}"
 
 func (c *Controller) operations() []operation {
@@ -63,7 +89,7 @@ func (c *Controller) operations() []operation {
 		c.archiveOperations(),
 		c.logOperations(),
 		c.historyOperations(),
-		c.consoleOperations(),
+		c.consoleOperations(), c.tokenOperations(),
 		[]operation{
 			answering(operation{method: http.MethodPost, path: namespacePath + "/packages/{name}/rebuild", id: "rebuildPackage", summary: "Build a source package again"},
 				http.StatusOK, c.rebuild),
@@ -71,10 +97,10 @@ func (c *Controller) operations() []operation {
 				http.StatusOK, askLeader[client.Instance](c, askInstances, resource.KindEnvironment)),
 			answering(get(namespacePath+"/functions/{name}/instances", "listFunctionInstances", "List a function's instances"),
 				http.StatusOK, askLeader[client.Instance](c, askInstances, resource.KindFunction)),
-			answering(get("/v1/status", "readStatus", "Say what is running and what is wrong"), http.StatusOK, c.readStatus),
-			answering(get("/v1/info", "readInfo", "Describe the server"),
+			answering(scoped(get("/v1/status", "readStatus", "Say what is running and what is wrong")), http.StatusOK, c.readStatus),
+			answering(needing(anyRole, scoped(get("/v1/info", "readInfo", "Describe the server"))),
 				http.StatusOK, func(http.ResponseWriter, *http.Request) (client.Info, error) { return c.Info, nil }),
-			answering(get("/openapi.json", "readOpenAPI", "Read this document"),
+			answering(needing(anyRole, scoped(get("/openapi.json", "readOpenAPI", "Read this document"))),
 				http.StatusOK, func(http.ResponseWriter, *http.Request) (object, error) { return c.openAPI(), nil }),
 
 			{method: http.MethodGet, path: "/healthz", id: "checkHealth", summary: "Succeed while the process runs",
@@ -100,6 +126,7 @@ func (c *Controller) checkReady(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (c *Controller) serveMetrics(w http.ResponseWriter, r *http.Request) error {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(stallLimit)) // a closed connection fails the write
 	c.Metrics.ServeHTTP(w, r)
 	return nil
 }

@@ -46,7 +46,7 @@ func resourceOperations[T resource.Object](c *Controller) []operation {
 		return op
 	}
 	return []operation{
-		listing(k.kind.APIPath()+"/"+plural, "listAll"+name+"s", "List or watch the "+plural+" of all namespaces"),
+		scoped(listing(k.kind.APIPath()+"/"+plural, "listAll"+name+"s", "List or watch the "+plural+" of all the token's namespaces")),
 		listing(collection, "list"+name+"s", "List or watch a namespace's "+plural),
 		answering(operation{method: http.MethodPost, path: collection, id: "create" + name, summary: "Create one " + singular, in: body}, http.StatusCreated, k.create),
 		answering(operation{method: http.MethodGet, path: one, id: "read" + name, summary: "Read one " + singular}, http.StatusOK, k.read),
@@ -62,6 +62,7 @@ func keyOf(r *http.Request) resource.Key {
 
 func (k kindAPI[T]) list(_ http.ResponseWriter, r *http.Request) (client.List[T], error) {
 	objects, err := k.Store.List(r.Context(), k.kind, r.PathValue("namespace"))
+	objects = slices.DeleteFunc(objects, func(obj resource.Object) bool { return !grantOf(r).Covers(obj.GetNamespace()) })
 	list := client.List[T]{Items: make([]T, len(objects))}
 	for i, obj := range objects {
 		list.Items[i] = withhold(obj).(T)
@@ -270,6 +271,8 @@ func (k kindAPI[T]) watch(w http.ResponseWriter, r *http.Request) error {
 		last, existed := known[change.Key]
 		event := client.Event[T]{Type: client.Synced}
 		switch {
+		case !change.Synced && !grantOf(r).Covers(change.Key.Namespace):
+			return
 		case change.Object != nil:
 			event = client.Event[T]{Type: client.Added, Object: withhold(change.Object).(T)}
 			if known[change.Key] = event.Object; existed {

@@ -29,7 +29,7 @@ func (c *Controller) readStatus(_ http.ResponseWriter, r *http.Request) (client.
 	ctx, cancel := context.WithTimeout(r.Context(), 2*askTimeout)
 	defer cancel()
 	status := client.Status{Functions: map[string]int{}, Problems: []client.Problem{}}
-	if answer, err := c.Bus.AskPatiently(ctx, askStatus, nil, askTimeout); err != nil && !c.Bus.Connected() {
+	if answer, err := c.Bus.AskPatiently(ctx, askStatus, marshal(grantOf(r).Namespaces), askTimeout); err != nil && !c.Bus.Connected() {
 		status.Problems = append(status.Problems, client.Problem{Subject: "bus", Message: "it cannot be reached", Advice: "check the NATS server of --nats-url; calls wait, and no event is accepted"})
 	} else if err = cmp.Or(err, json.Unmarshal(answer, &status)); err != nil {
 		status.Problems = append(status.Problems, client.Problem{Subject: "lease", Message: "no server is running functions: " + err.Error(), Advice: "read the servers' own output; with three replicas, two must be up"})
@@ -45,9 +45,17 @@ func (c *Controller) readStatus(_ http.ResponseWriter, r *http.Request) (client.
 			Subject: "servers", Message: fmt.Sprintf("%d of %d are up", status.Servers, c.Peers), Advice: "start the others; nothing works without a majority",
 		})
 	}
-	namespaces := map[string]bool{resource.DefaultNamespace: true}
+	namespaces := map[string]bool{}
+	for _, name := range append(slices.Clip(grantOf(r).Namespaces), resource.DefaultNamespace) {
+		if grantOf(r).Covers(name) {
+			namespaces[name] = true
+		}
+	}
 	for _, kind := range resource.Kinds() {
 		for _, obj := range c.Cache.List(kind) {
+			if !grantOf(r).Covers(obj.GetNamespace()) {
+				continue
+			}
 			switch obj := obj.(type) {
 			case resource.Values:
 				continue
@@ -63,17 +71,21 @@ func (c *Controller) readStatus(_ http.ResponseWriter, r *http.Request) (client.
 	return status, nil
 }
 
-// diagnose is the part of the status that the holder of the lease knows.
-func (c *Controller) diagnose(v *observe.Vitals) (status client.Status) {
+// diagnose is the part of the status that the holder of the lease knows, of the platform and of the namespaces that are covered.
+func (c *Controller) diagnose(v *observe.Vitals, covered func(namespace string) bool) (status client.Status) {
 	status.Functions, status.Problems = map[string]int{}, []client.Problem{}
 	add := func(namespace, subject, message, advice string) {
-		if namespace != "" && namespace != resource.DefaultNamespace { // every command in the advice is in quotes
+		if namespace != "" && !covered(namespace) {
+			return
+		} else if namespace != "" && namespace != resource.DefaultNamespace { // every command in the advice is in quotes
 			advice = commandEnd.ReplaceAllString(advice, `$1 -n `+namespace+`"`)
 		}
 		status.Problems = append(status.Problems, client.Problem{Namespace: namespace, Subject: subject, Message: strings.ToValidUTF8(message[:min(len(message), 500)], ""), Advice: advice})
 	}
 	for _, in := range v.Instances {
-		if in.Function == "" {
+		if !covered(in.Namespace) {
+			continue
+		} else if in.Function == "" {
 			status.Warm++
 		} else {
 			status.Instances++
@@ -112,11 +124,16 @@ func (c *Controller) diagnose(v *observe.Vitals) (status client.Status) {
 	}
 	dead := map[resource.Key]int{}
 	for _, t := range v.Tallies {
+		if !covered(t.Origin.Namespace) {
+			continue
+		}
 		status.Waiting, status.DeadLetters = status.Waiting+t.Queued+t.Running+t.Retrying+t.Answers, status.DeadLetters+t.Dead
 		dead[resource.Key{Namespace: t.Origin.Namespace, Name: t.Function}] += t.Dead
 	}
-	for _, unread := range v.Unread {
-		status.Waiting += int(unread)
+	for trigger, unread := range v.Unread {
+		if covered(trigger.Namespace) {
+			status.Waiting += int(unread)
+		}
 	}
 	for function, n := range dead {
 		if n > 0 {

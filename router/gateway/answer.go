@@ -141,12 +141,24 @@ func (r *request) finish() {
 	if r.body != nil {
 		bodies.Put(r.body)
 	}
-	if !r.streamed {
-		r.upload.close()
+	if r.conn.listener.buffered.Add(-r.buffered); !r.streamed {
+		r.done()
 	}
 	if r.unread && (r.upload == nil || !r.upload.complete.Load()) {
 		r.ctx.SetConnectionClose()
 		r.conn.linger.Store(true)
+	}
+}
+
+// done runs once the answer needs no more of the function.
+func (r *request) done() {
+	if r.answered {
+		return
+	}
+	r.answered = true
+	r.upload.close()
+	if r.conn.listener.busy.Add(-1); !r.hijacked {
+		r.conn.idleSince.Store(time.Now().Unix())
 	}
 }
 
@@ -172,6 +184,6 @@ func (b *streamedBody) WriteTo(w io.Writer) (int64, error) {
 
 func (b *streamedBody) Close() error {
 	b.done()
-	b.upload.close()
+	b.request.done()
 	return b.answer.Body.Close()
 }

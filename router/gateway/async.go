@@ -56,11 +56,27 @@ func (g *Gateway) readEvent(r *request) ([]byte, error) {
 	} else if err := g.attachBody(r, &call); err != nil || call.Body == nil {
 		return call.Event.Data, err
 	}
-	data, err := io.ReadAll(io.LimitReader(call.Body, g.MaxEventBytes+1))
+	data, err := io.ReadAll(io.TeeReader(io.LimitReader(call.Body, g.MaxEventBytes+1), buffering{r}))
 	if int64(len(data)) > g.MaxEventBytes {
 		return nil, g.eventTooLarge()
 	}
 	return data, err
+}
+
+// maxBuffered bounds the large events that one gateway holds while they are stored, unless four of the largest take more.
+const maxBuffered = 64 << 20
+
+// buffering takes room for what is written to it, until its request ends.
+type buffering struct{ *request }
+
+func (b buffering) Write(p []byte) (int, error) { return len(p), b.take(int64(len(p))) }
+
+func (b buffering) take(bytes int64) error {
+	g := b.conn.listener
+	if b.buffered += bytes; g.buffered.Add(bytes) > max(maxBuffered, 4*g.MaxEventBytes) {
+		return refusal(router.ReasonCapacity, "too many large events are being received at once (four times --max-event-size, or 64 MiB); the event was not stored")
+	}
+	return nil
 }
 
 // accept stores a call, and answers with where its outcome will be.

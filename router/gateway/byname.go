@@ -9,29 +9,25 @@ import (
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
-// tokenHeader carries Kaon's token for a caller who needs Authorization for the function.
-const tokenHeader = "X-Kaon-Token"
-
 // serveByName serves the holder of a token: functions with no route, topics and outcomes.
 func (g *Gateway) serveByName(r *request) {
-	token, header := r.header(tokenHeader), tokenHeader
-	if token == "" {
-		token, header = auth.Bearer(r.header("Authorization")), "Authorization"
-	}
-	if !g.Tokens.Known(token) {
-		r.text(http.StatusUnauthorized, `this path needs a Kaon token, as "Authorization: Bearer TOKEN"`, "WWW-Authenticate", `Bearer realm="kaon"`)
+	grant := g.identify(r)
+	if grant == nil {
 		return
 	}
-	r.tokenHeader, r.detailed = header, r.detailed || g.Tokens.IsAdmin(token)
-
 	namespace, collection, name, rest := g.parsePath(r.path)
+	needs := auth.Call
+	if collection == "invocations" {
+		needs |= auth.Read
+	} else if collection == "topics" {
+		if needs = auth.Publish; r.method == http.MethodGet {
+			needs = auth.Subscribe
+		}
+	}
 	switch {
 	case !resource.ValidName(namespace), collection != "functions" && (rest != "" || collection != "topics" && collection != "invocations"):
 		r.text(http.StatusNotFound, "404 page not found: under /_kaon/NAMESPACE/ there are functions/NAME, topics/NAME and invocations/ID")
-	case !g.Tokens.Opens(token, namespace):
-		r.text(http.StatusForbidden, "this token does not open that namespace")
-	case collection == "topics" && r.method == http.MethodGet && !g.Tokens.IsAdmin(token):
-		r.text(http.StatusForbidden, "a function's token may publish and call, but not subscribe; give the function a trigger on the topic")
+	case !r.may(grant, needs, namespace):
 	case collection == "topics":
 		g.begin(r, "/_kaon/{namespace}/topics/{topic}")
 		g.serveTopic(r, topics.Name{Namespace: namespace, Topic: name})

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"strconv"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -22,6 +24,7 @@ const (
 	reasonCallerSlow   = "client_timeout"
 	reasonStorageFull  = "storage_full"
 	reasonPaused       = "trigger_paused"
+	reasonRate         = "rate_limited"
 	reasonNoInvocation = "invocation_not_found"
 )
 
@@ -34,6 +37,7 @@ var statuses = map[string]int{
 	reasonHeaderSize:   http.StatusRequestHeaderFieldsTooLarge,
 	reasonStorageFull:  http.StatusInsufficientStorage,
 	reasonPaused:       http.StatusServiceUnavailable,
+	reasonRate:         http.StatusTooManyRequests,
 	reasonNoInvocation: http.StatusNotFound,
 }
 
@@ -53,7 +57,7 @@ func (r *request) fail(f *bus.Failure) {
 	header := []string{"X-Fission-Component", f.Component}
 	switch {
 	case status == http.StatusTooManyRequests, status == http.StatusServiceUnavailable, status == http.StatusInsufficientStorage:
-		header = append(header, "Retry-After", "1")
+		header = append(header, "Retry-After", strconv.Itoa(1+int(r.retryAfter/time.Second)))
 	case f.Reason == router.ReasonNoFunction:
 		header = append(header, "X-Fission-Route-Miss", "1")
 	}

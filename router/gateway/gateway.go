@@ -7,12 +7,15 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"runtime/debug"
 	"strings"
 	"sync"
@@ -20,6 +23,7 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/bus/backlog"
@@ -30,15 +34,17 @@ import (
 	"github.com/kaon-faas/kaon/router/tracing"
 	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/pattern"
+	"github.com/kaon-faas/kaon/storage/resource"
 )
 
-// Config holds what a Gateway works with. Every field but Debug and Tracer is required.
+// Config holds what a Gateway works with. Every field but Debug, Tracer, TLS and TrustedProxies is required.
 type Config struct {
 	Cache    *storage.Cache
 	Caller   *bus.Caller
 	Backlog  *backlog.Remote
 	Topics   *topics.Topics
-	Tokens   auth.Tokens
+	Tokens   *auth.Tokens
+	JWT      *auth.JWT
 	Recorder *observe.Recorder
 	Tracer   *tracing.Tracer
 	Log      *slog.Logger
@@ -48,6 +54,11 @@ type Config struct {
 	// Debug lets any caller ask for the detail of a platform error.
 	Debug bool
 
+	TLS *tls.Config
+	// RouteAuth is asked of the callers of routes that do not say.
+	RouteAuth      string
+	TrustedProxies []netip.Prefix
+	MaxConnections int
 	// MaxHeaderBytes bounds a request's line and headers together.
 	MaxHeaderBytes int
 	MaxBodyBytes   int64
@@ -61,6 +72,8 @@ type Config struct {
 	Grace time.Duration
 	// Leaving is set a while before a stop. Callers are then told to connect anew, so that none is cut off between two calls.
 	Leaving *atomic.Bool
+	// Quiesce returns once no function is running on a stored event, nor will be.
+	Quiesce func(context.Context)
 }
 
 // Gateway is the server of HTTP triggers.
@@ -68,15 +81,21 @@ type Gateway struct {
 	Config
 	table      atomic.Pointer[table]
 	rebuilding sync.Mutex
+	logins     *limiter
+	// busy counts the requests that are being answered, and buffered the bytes of large events that are being stored.
+	busy, buffered atomic.Int64
 	// stopping ends the requests that would never end by themselves.
 	stopping context.Context
 }
 
 // New returns a Gateway, which serves nothing until it runs.
-func New(cfg Config) *Gateway { return &Gateway{Config: cfg} }
+func New(cfg Config) *Gateway {
+	return &Gateway{Config: cfg, logins: newLimiter(&resource.RateLimit{Requests: 10, Period: &metav1.Duration{Duration: time.Minute}, PerCaller: true})}
+}
 
-// Run serves until ctx ends, and then lets the calls in flight finish.
-func (g *Gateway) Run(ctx context.Context, tcp net.Listener) error {
+// Run serves until ctx ends. It then lets the calls and events in flight finish, and meanwhile serves only
+// their functions. inner, which may be nil, is for this machine's functions, and never has TLS.
+func (g *Gateway) Run(ctx context.Context, public, inner net.Listener) (err error) {
 	g.stopping = ctx
 	server := &fasthttp.Server{
 		Handler:        g.handle,
@@ -98,24 +117,45 @@ func (g *Gateway) Run(ctx context.Context, tcp net.Listener) error {
 		CloseOnShutdown:              true,
 		SecureErrorLogMessage:        true,
 	}
-	l := &listener{Listener: tcp, timeout: g.CallerTimeout, conns: map[*conn]struct{}{}}
-	served := make(chan error, 1)
-	go func() { served <- server.Serve(l) }()
+	var serving sync.WaitGroup
+	defer serving.Wait()
+	failed := make(chan error, 2)
+	for tcp, secure := range map[net.Listener]*tls.Config{public: g.TLS, inner: nil} {
+		if tcp != nil {
+			l := &listener{Listener: tcp, Gateway: g, tls: secure, conns: map[*conn]struct{}{}}
+			defer l.closeAll()
+			serving.Go(func() { failed <- server.Serve(l) })
+		}
+	}
 	select {
-	case err := <-served:
+	case err := <-failed:
 		return fmt.Errorf("serve the gateway: %w", err)
 	case <-ctx.Done():
 	}
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), g.Grace)
 	defer cancel()
-	_ = server.ShutdownWithContext(grace) // what has not finished by now is cut off below
-	l.closeAll()
-	<-served
+	for g.busy.Load() > 0 && bus.Pause(grace, 5*time.Millisecond) {
+	}
+	g.Quiesce(grace)
+	_ = server.ShutdownWithContext(grace) // what has not finished by now is cut off
 	return nil
+}
+
+// turnsAway reports whether the gateway is stopping, and the request is not a function's.
+func (g *Gateway) turnsAway(r *request) bool {
+	select {
+	case <-g.stopping.Done():
+		token, _ := r.token()
+		return !cmp.Or(g.Tokens.Grant(token), new(auth.Grant)).OfFunction
+	default:
+		return false
+	}
 }
 
 func (g *Gateway) handle(ctx *fasthttp.RequestCtx) {
 	r := g.newRequest(ctx)
+	g.busy.Add(1)
+	r.conn.idleSince.Store(0)
 	defer func() {
 		if cause := recover(); cause != nil {
 			g.Log.Error("the gateway panicked", "error", cause, "stack", string(debug.Stack()))
@@ -128,6 +168,11 @@ func (g *Gateway) handle(ctx *fasthttp.RequestCtx) {
 		}
 	}()
 	switch {
+	case g.turnsAway(r):
+		r.fail(refusal(router.ReasonUnavailable, "the server is stopping; the call did not run"))
+		ctx.SetConnectionClose()
+	case r.path == loginPath:
+		g.login(r)
 	case !strings.HasPrefix(r.path, "/") || strings.Contains(r.target, " "):
 		r.text(http.StatusBadRequest, "the request's target must be a path, with spaces escaped")
 	case strings.HasPrefix(r.path, "/_kaon/"), strings.HasPrefix(r.path, "/fission-function/"):
@@ -175,7 +220,9 @@ func (g *Gateway) serveRoute(r *request) {
 	switch {
 	case m.route != nil:
 		r.cors = m.cors
-		g.begin(r, m.trigger.Spec.Path())
+		if g.begin(r, m.trigger.Spec.Path()); !g.admit(r, m.route) {
+			return
+		}
 		g.call(r, destination{function: m.pick(), route: m.trigger, source: m.source, path: m.functionPath(r.path, path), variables: m.variables})
 	case len(allowed) > 0:
 		r.text(http.StatusMethodNotAllowed, "this route takes "+strings.Join(allowed, ", "), "Allow", strings.Join(allowed, ", "))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/valyala/fasthttp"
@@ -28,17 +29,21 @@ type request struct {
 	// eventID is new; requestID is the caller's, or else the same.
 	eventID, requestID string
 
-	cors        *cors
-	tokenHeader string  // the header that held Kaon's token, which the function must not see
-	detailed    bool    // whether the caller may see the detail of a failure
-	body        *[]byte // borrowed, if the body is small
-	upload      *upload
-	unread      bool // whether some of the body may still be on the connection
-	failure     *bus.Failure
-	metered     observe.Request
-	span        *tracing.Span
-	begun       bool
-	streamed    bool // whether the answer goes on after the handler has returned
+	cors               *cors
+	caller             string // the name of its token, or its JWT's subject
+	retryAfter         time.Duration
+	buffered           int64   // what it has taken of the gateway's room for bodies
+	tokenHeader        string  // the header that held Kaon's token, which the function must not see
+	detailed           bool    // whether the caller may see the detail of a failure
+	body               *[]byte // borrowed, if the body is small
+	upload             *upload
+	unread             bool // whether some of the body may still be on the connection
+	failure            *bus.Failure
+	metered            observe.Request
+	span               *tracing.Span
+	begun              bool
+	answered, hijacked bool
+	streamed           bool // whether the answer goes on after the handler has returned
 }
 
 func (g *Gateway) newRequest(ctx *fasthttp.RequestCtx) *request {
@@ -48,6 +53,7 @@ func (g *Gateway) newRequest(ctx *fasthttp.RequestCtx) *request {
 		end := strings.IndexAny(rest+"/", "/?")
 		r.host, r.target = rest[:end], "/"+strings.TrimPrefix(rest[end:], "/")
 	}
+	r.conn.unbind()
 	r.path, _, _ = strings.Cut(r.target, "?")
 	r.unread = h.ContentLength() == -1 || h.ContentLength() > prefetched
 
@@ -87,7 +93,8 @@ func (r *request) forward(variables []pattern.Variable, event *events.Event) (_ 
 	for rawName, value := range h.AllInOrder() {
 		name := string(rawName)
 		switch {
-		case bus.HopByHop(name, connection), isPlatformHeader(name), router.Is(name, r.tokenHeader):
+		case bus.HopByHop(name, connection), bus.IsPlatformHeader(name), !r.conn.trusted && bus.IsProxyHeader(name),
+			router.Is(name, "Host"), router.Is(name, "Expect"), router.Is(name, r.tokenHeader):
 			continue
 		case router.Is(name, "X-Forwarded-For"):
 			forwardedFor = append(append(forwardedFor, value...), ", "...)
@@ -111,22 +118,18 @@ func (r *request) forward(variables []pattern.Variable, event *events.Event) (_ 
 		list = bus.AppendHeader(list, "X-Forwarded-Host", r.host)
 		list = bus.AppendHeader(list, "Forwarded", "host="+r.host+";")
 	}
+	if r.conn.listener.tls != nil && (!r.conn.trusted || r.header("X-Forwarded-Proto") == "") {
+		list = bus.AppendHeader(list, "X-Forwarded-Proto", "https")
+	}
+	if r.caller != "" {
+		list = bus.AppendHeader(list, callerHeader, r.caller)
+	}
 	list = bus.AppendHeader(list, "X-Fission-Full-Url", r.target)
 	list = bus.AppendHeader(list, router.RequestIDHeader, r.requestID)
 	for _, v := range variables {
 		list = bus.AppendHeader(list, fasthttp.AppendNormalizedHeaderKey(nil, "X-Fission-Params-"+v.Name), escape(v.Value, isControl))
 	}
 	return bus.Header(list), version, nil
-}
-
-// isPlatformHeader names the headers that a function may trust, which a caller's never replace.
-func isPlatformHeader(name string) bool {
-	if router.HasPrefix(name, "X-Fission-") {
-		return router.HasPrefix(name, "X-Fission-Params-") || router.HasPrefix(name, "X-Fission-Function-") ||
-			router.Is(name, "X-Fission-Full-Url") || router.Is(name, router.InvocationIDHeader) ||
-			router.Is(name, "X-Fission-Invocation-Attempt") || router.Is(name, router.RequestIDHeader)
-	}
-	return router.Is(name, "Host") || router.Is(name, "Expect")
 }
 
 // isControl picks the bytes with which a decoded path variable could end its header.

@@ -18,6 +18,7 @@ type route struct {
 	pattern *pattern.Pattern
 	methods []string
 	cors    *cors
+	limit   *limiter
 	source  string
 	// shares holds each function with the running total of the weights.
 	shares []share
@@ -34,7 +35,7 @@ func newRoute(t *resource.HTTPTrigger) *route {
 	if err != nil || t.Validate() != nil {
 		return nil
 	}
-	r := &route{trigger: t, pattern: compiled, methods: t.Spec.AllMethods(), source: resource.KindHTTPTrigger.Source(resource.KeyOf(t))}
+	r := &route{trigger: t, pattern: compiled, methods: t.Spec.AllMethods(), limit: newLimiter(t.Spec.RateLimit), source: resource.KindHTTPTrigger.Source(resource.KeyOf(t))}
 	if t.Spec.CORS != nil {
 		r.cors = newCORS(t.Spec.CORS, r.methods)
 		r.methods = append(r.methods, http.MethodOptions)

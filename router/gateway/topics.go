@@ -34,6 +34,10 @@ func (g *Gateway) serveTopic(r *request, name topics.Name) {
 
 func (g *Gateway) publish(r *request, name topics.Name) {
 	body, err := g.readEvent(r)
+	if err == nil && r.header("Content-Encoding") != "" {
+		const mostGrowth = 1032 // by gzip
+		err = buffering{r}.take(min(mostGrowth*int64(len(body)), g.MaxEventBytes))
+	}
 	if err != nil {
 		r.fail(notStored(err))
 		return

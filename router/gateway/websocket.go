@@ -34,7 +34,7 @@ func (g *Gateway) tunnel(r *request, s *socket, answer *bus.Answer) {
 		head = append(head, name+": "+value+"\r\n"...)
 	}
 	// The connection itself is read, not fasthttp's wrapper, which it reuses. A client sends nothing before the 101.
-	s.conn = r.conn
+	s.conn, r.hijacked = r.conn, true
 	r.ctx.HijackSetNoResponse(true)
 	r.ctx.Hijack(func(net.Conn) {
 		defer answer.Body.Close()

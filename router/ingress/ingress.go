@@ -117,7 +117,7 @@ func (k *Keeper) ingress(route *resource.HTTPTrigger) *networkingv1.Ingress {
 			pathType = networkingv1.PathTypePrefix
 		}
 	}
-	backend := networkingv1.IngressBackend{Service: &networkingv1.IngressServiceBackend{Name: k.Service.Name, Port: networkingv1.ServiceBackendPort{Number: 80}}}
+	backend := networkingv1.IngressBackend{Service: &networkingv1.IngressServiceBackend{Name: k.Service.Name, Port: networkingv1.ServiceBackendPort{Name: "http"}}}
 	paths := &networkingv1.HTTPIngressRuleValue{Paths: []networkingv1.HTTPIngressPath{{Path: path, PathType: &pathType, Backend: backend}}}
 	ingress := &networkingv1.Ingress{
 		TypeMeta: metav1.TypeMeta{APIVersion: kube.Ingresses.APIVersion, Kind: "Ingress"}, ObjectMeta: k.Installation.Meta(k.Service.Namespace, nameOf(resource.KeyOf(route))),

@@ -116,7 +116,7 @@ func (m *meters) Answered(r Request, status int) {
 
 // pruneMetrics removes the series of what has been deleted, so that their number follows that of the resources.
 func (m *meters) pruneMetrics(cache *storage.Cache) {
-	paths := map[string]bool{"": true}
+	paths := map[string]bool{"": true, "/auth/login": true}
 	for _, route := range storage.AllCached[*resource.HTTPTrigger](cache) {
 		paths[route.Spec.Path()] = true
 	}

@@ -149,16 +149,25 @@ func (f *Folder) Token() (string, error) {
 	return token, writeFile(f.Path(tokenFile), strings.NewReader(token+"\n"))
 }
 
-// Announce records the URL of the server's API, for the CLI to find.
-func (f *Folder) Announce(url string) error {
-	return writeFile(f.Path(addressFile), strings.NewReader(url+"\n"))
+// Announce records the URL of the server's API, and the path of its certificate or "", for the CLI to find.
+func (f *Folder) Announce(url, certificate string) error {
+	return writeFile(f.Path(addressFile), strings.NewReader(strings.TrimSpace(url+"\n"+certificate)+"\n"))
 }
 
 // ReadToken returns the admin token kept in a data folder, or "".
 func ReadToken(dir string) string { return readLine(filepath.Join(dir, tokenFile)) }
 
 // ReadAddress returns the URL that a data folder's server announced, or "".
-func ReadAddress(dir string) string { return readLine(filepath.Join(dir, addressFile)) }
+func ReadAddress(dir string) string {
+	url, _, _ := strings.Cut(readLine(filepath.Join(dir, addressFile)), "\n")
+	return url
+}
+
+// ReadCertificate returns the path that it announced with that, or "".
+func ReadCertificate(dir string) string {
+	_, path, _ := strings.Cut(readLine(filepath.Join(dir, addressFile)), "\n")
+	return path
+}
 
 func readLine(path string) string {
 	text, _ := os.ReadFile(path)

@@ -1,6 +1,7 @@
 package resource
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -171,11 +172,22 @@ func (e *Environment) Warnings(on Platform) []string {
 	}
 	u.add(s.Runtime.Language() == "" && len(s.Runtime.Command) == 0, "spec.runtime.image",
 		"images are not run; Fission's for Python, Node.js, Go, PHP and binaries select a built-in runtime, and any other language needs a runtime.command")
-	u.add(isSet(s.Resources), "spec.resources", whyProcesses)
+	u.resources("spec.resources", s.Resources)
 	u.add(s.ImagePullSecret != "", "spec.imagepullsecret", whyProcesses)
 	u.container("spec.runtime", s.Runtime.PodSpec, s.Runtime.Container)
-	u.container("spec.builder", s.Builder.PodSpec, s.Builder.Container)
+	builder := s.Builder.Container.DeepCopy()
+	if builder != nil {
+		u.resources("spec.builder.container.resources", builder.Resources)
+		builder.Resources = corev1.ResourceRequirements{}
+	}
+	u.container("spec.builder", s.Builder.PodSpec, builder)
 	return u
+}
+
+func (u *unused) resources(field string, r corev1.ResourceRequirements) {
+	others := maps.Clone(r.Limits)
+	delete(others, corev1.ResourceMemory)
+	u.add(len(others)+len(r.Requests) > 0, field+", apart from the memory limit,", whyProcesses)
 }
 
 func (u *unused) container(field string, pod *corev1.PodSpec, container *corev1.Container) {

@@ -295,7 +295,10 @@ func (f *Function) Warnings(on Platform) []string {
 	u.add(noAutoscaler && strategy.Behavior != nil, path+"hpaBehavior", whyBacklog)
 	u.add(s.OnceOnly && s.RequestsPerPod > 1, "spec.requestsPerPod", "onceOnly gives an instance one call")
 	whyNoPod := map[Platform]string{OneMachine: whyProcesses, Kubernetes: "a poolmgr function has its environment's pods; use newdeploy"}[on]
-	u.add(noAutoscaler && isSet(s.Resources), "spec.resources", whyNoPod)
+	if on == OneMachine {
+		u.resources("spec.resources", s.Resources)
+	}
+	u.add(on == Kubernetes && noAutoscaler && isSet(s.Resources), "spec.resources", whyNoPod)
 	u.add(noAutoscaler && s.PodSpec != nil, "spec.podspec", whyNoPod)
 	u.add(!noAutoscaler && s.OnceOnly, "spec.onceOnly", "it is for poolmgr functions")
 	if noAutoscaler {

@@ -43,6 +43,9 @@ type HTTPTriggerSpec struct {
 	Host        string      `json:"host,omitempty"`
 	FunctionRef FunctionRef `json:"functionref"`
 	CORS        *CORS       `json:"corsConfig,omitempty"`
+	// Auth is what a caller must show: none, token or jwt. Empty leaves it to the server.
+	Auth      string     `json:"auth,omitempty"`
+	RateLimit *RateLimit `json:"rateLimit,omitempty"`
 	// InvocationMode, if "async", makes every call asynchronous.
 	InvocationMode string `json:"invocationMode,omitempty"`
 	Delivery       `json:",inline"`
@@ -50,6 +53,24 @@ type HTTPTriggerSpec struct {
 	CreateIngress bool          `json:"createingress,omitempty"`
 	IngressConfig IngressConfig `json:"ingressconfig,omitzero"`
 	RouteConfig   *RouteConfig  `json:"routeConfig,omitempty"`
+}
+
+// Values of HTTPTriggerSpec.Auth.
+const (
+	AuthNone  = "none"
+	AuthToken = "token"
+	AuthJWT   = "jwt"
+)
+
+// RateLimit bounds the calls that each gateway takes for a route.
+type RateLimit struct {
+	// Requests may come in each Period, which is a second by default.
+	Requests int              `json:"requests"`
+	Period   *metav1.Duration `json:"period,omitempty"`
+	// Burst is how many may come at once. The default is Requests.
+	Burst int `json:"burst,omitempty"`
+	// PerCaller gives each its own allowance: by its token or its JWT's subject, or else by its address.
+	PerCaller bool `json:"perCaller,omitempty"`
 }
 
 // Values of FunctionRef.Type.
@@ -185,6 +206,12 @@ func (t *HTTPTrigger) Validate() error {
 	}
 	c.require(httpguts.ValidHostHeader(s.Host), "spec.host", "%q is not a host, with or without a port", s.Host)
 	c.oneOf("spec.invocationMode", s.InvocationMode, "async")
+	c.oneOf("spec.auth", s.Auth, AuthNone, AuthToken, AuthJWT)
+	if limit := s.RateLimit; limit != nil {
+		c.require(limit.Requests > 0, "spec.rateLimit.requests", "must be above zero, not %d", limit.Requests)
+		c.require(limit.Period == nil || limit.Period.Duration > 0, "spec.rateLimit.period", "must be above zero")
+		c.count("spec.rateLimit.burst", limit.Burst)
+	}
 	c.functionRef("spec.functionref", &s.FunctionRef, RefByName, RefByWeights)
 	c.delivery(&s.Delivery, topic.Check)
 	if s.RouteConfig != nil {

@@ -102,3 +102,17 @@ func TestBadSchedulesAreRefused(t *testing.T) {
 		t.Error("two zones were taken")
 	}
 }
+
+func FuzzSchedules(f *testing.F) {
+	for _, text := range []string{"*/5 1-3 * * 7", "0 30 2 * * MON-FRI", "@every 1h", "TZ=UTC", "CRON_TZ=Europe/Berlin 0 2 30 2 *", "@daily"} {
+		f.Add(text, "America/New_York", uint32(1772953200))
+	}
+	f.Fuzz(func(t *testing.T, text, zone string, seconds uint32) {
+		at := time.Unix(int64(seconds), 0)
+		if s, err := Parse(text, zone, at); err == nil {
+			if next := s.Next(at); !next.IsZero() && (!next.After(at) || !s.Next(next.Add(-time.Nanosecond)).Equal(next)) {
+				t.Errorf("after %v comes %v, and just before that %v", at, next, s.Next(next.Add(-time.Nanosecond)))
+			}
+		}
+	})
+}

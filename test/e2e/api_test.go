@@ -44,6 +44,7 @@ func TestTheOpenAPIDocumentDescribesTheServer(t *testing.T) {
 		"call":                    `{"method": "POST", "body": "text"}`,
 		"events":                  `{"data": "text"}`,
 		"pod-logs":                string(new(logging.Batch).Encode()),
+		"tokens":                  `{"name": "x", "roles": ["read"], "allNamespaces": true}`,
 		"secrets":                 `{"metadata": {"name": "x"}, "stringData": {"k": "v"}}`,
 		"configmaps":              `{"metadata": {"name": "x"}, "data": {"k": "v"}}`,
 		"collect":                 `{"dryRun": true}`,

@@ -9,7 +9,6 @@ import (
 	"io"
 	"mime/multipart"
 	"net/http"
-	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -127,6 +126,7 @@ func TestAnswersPassUnchanged(t *testing.T) {
 
 func TestAnswersAreStreamedAsTheyAreWritten(t *testing.T) {
 	k := start(t)
+	shared, own, other := newGate(t), newGate(t), newGate(t)
 	k.probe("node")
 	k.probe("sized", "--streaming")
 	k.deploy("python", write(t, "s.py", `import os, time
@@ -138,10 +138,9 @@ def main():
         os.remove(os.environ["GATE"])
         yield b"last\n"
     return parts()
-`), "-e", "GATE="+filepath.Join(k.main.dataDir, "open"))
-	k.deploy("shell", write(t, "s.sh", "echo first\nuntil rm \"$GATE\" 2>/dev/null; do sleep 0.02; done\necho last\n"), "--streaming", "-e", "GATE="+filepath.Join(k.main.dataDir, "open"))
+`), "-e", "GATE="+shared.dir+"/open")
+	k.deploy("shell", write(t, "s.sh", "echo first\nuntil rm \"$GATE\" 2>/dev/null; do sleep 0.02; done\necho last\n"), "--streaming", "-e", "GATE="+shared.dir+"/open")
 
-	shared, own, other := gate{t, k.main.dataDir}, newGate(t), newGate(t)
 	for target, g := range map[string]gate{
 		"/python": shared, "/shell": shared,
 		"/node?stream=1&then=" + own.dir + "/open": own, "/sized?stream=1&length=11&then=" + other.dir + "/open": other,

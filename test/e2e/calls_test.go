@@ -152,7 +152,7 @@ type gate struct {
 	dir string
 }
 
-func newGate(t *testing.T) gate { return gate{t, t.TempDir()} }
+func newGate(t *testing.T) gate { return gate{t, must(os.MkdirTemp(gates, ""))} }
 
 // hold and note return a query for the probe.
 func (g gate) hold() string          { return "until=" + filepath.Join(g.dir, "open") }

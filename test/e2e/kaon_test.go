@@ -28,6 +28,8 @@ type kaon struct {
 
 	variables, flags []string
 	footprints       map[*process]footprint
+	// authority is set if it has TLS.
+	authority *authority
 	// view is its part of the cluster, with -cluster.
 	view *view
 }
@@ -149,7 +151,11 @@ func deleteAll[T resource.Object](k *kaon) error {
 
 // cliVariables point the CLI at the main server, and its calls at the gateway under test.
 func (k *kaon) cliVariables() []string {
-	return environment("KAON_TOKEN="+token, "KAON_URL="+k.main.api, "KAON_GATEWAY_URL="+k.front.gateway)
+	variables := environment("KAON_TOKEN="+token, "KAON_URL="+k.main.api, "KAON_GATEWAY_URL="+k.front.gateway)
+	if k.authority != nil {
+		return append(variables, k.authority.variables()...)
+	}
+	return variables
 }
 
 func (k *kaon) try(args ...string) outcome {

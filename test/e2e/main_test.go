@@ -22,12 +22,16 @@ var onCluster = flag.Bool("cluster", false, "run functions in the kubeconfig's c
 // binary is the path of kaon, built with the race detector, and plainBinary without, for the tests of size.
 var binary, plainBinary string
 
+// gates is a folder that confined functions can write to. The temporary folder is not one, since it has their data folder beneath it.
+var gates string
+
 // plain is the setting that makes a server of plainBinary.
 const plain = "PLAIN_BINARY=1"
 
 func TestMain(m *testing.M) {
 	flag.Parse()
 	dir, err := os.MkdirTemp("", "kaon-e2e-")
+	gates = must(os.MkdirTemp(dir, "gates"))
 	binary, plainBinary = filepath.Join(dir, "kaon"), filepath.Join(dir, "plain", "kaon")
 	for _, command := range [][]string{{"go", "build", "-race", "-o", binary}, {"env", "CGO_ENABLED=0", "go", "build", "-o", plainBinary}} {
 		build := exec.Command(command[0], append(command[1:], "github.com/kaon-faas/kaon/cmd/kaon")...)

@@ -84,15 +84,6 @@ func TestUnderLoadSuccessesAreSampledAndFailuresAreNot(t *testing.T) {
 	equal(t, "the others", k.main.metric(`kaon_history_skipped_total{failed="false"}`), 8000-kept)
 }
 
-func (p *process) metrics() string {
-	return read(newClient().Do(closing(must(http.NewRequest("GET", p.api+"/metrics", nil))))).body
-}
-
-func closing(r *http.Request) *http.Request {
-	r.Close = true
-	return r
-}
-
 func TestMetricsPassPromtoolAndStayBounded(t *testing.T) {
 	k := start(t)
 	k.pipeline()

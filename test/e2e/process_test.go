@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -137,22 +136,29 @@ func (p *process) peakMemory() (size int) {
 }
 
 func (p *process) metric(name string) int {
-	response := must((&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get(p.api + "/metrics"))
-	defer response.Body.Close()
-	value := regexp.MustCompile(`(?m)^` + name + ` (.+)$`).FindSubmatch(must(io.ReadAll(response.Body)))[1]
-	return int(must(strconv.ParseFloat(string(value), 64)))
+	return int(must(strconv.ParseFloat(regexp.MustCompile(`(?m)^` + name + ` (.+)$`).FindStringSubmatch(p.metrics())[1], 64)))
+}
+
+func (p *process) metrics() string {
+	return read((&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get(p.api + "/metrics")).body
 }
 
 // footprint is what a server holds that a leak would add to.
 type footprint struct{ goroutines, descriptors int }
 
 func (p *process) footprint() footprint {
-	return footprint{p.metric("go_goroutines"), p.metric("process_open_fds")}
+	f := footprint{goroutines: p.metric("go_goroutines")}
+	for _, link := range must(filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.cmd.Process.Pid))) {
+		if path, err := os.Readlink(link); err == nil && !strings.HasPrefix(path, p.dataDir+"/bus/") { // a stream opens its file when it is first written
+			f.descriptors++
+		}
+	}
+	return f
 }
 
 // leftovers reports what a server with no resources still holds.
 func (p *process) leftovers(before footprint) error {
-	files, now := must(filepath.Glob(filepath.Join(p.dataDir, "run", "[cis]*", "*"))), p.footprint()
+	files, now := append(must(filepath.Glob(p.dataDir+"/run/[is]*/*")), must(filepath.Glob(p.dataDir+"/run/code/*/*"))...), p.footprint()
 	return errors.Join(
 		unless(len(p.instances()) == 0, "instances are left: %v", p.instances()),
 		unless(len(files) == 0, "files are left: %v", files),

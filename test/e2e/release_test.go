@@ -196,7 +196,7 @@ func aDeletedPodsLinesAreKept(k *kaon) {
 	t := k.t
 	const n = 3000 // of 4 KiB, which is more than a node keeps in one file
 	k.deploy("talker", write(t, "f.js", `console.log("first");
-		process.on("exit", () => console.error("last"));
+		process.on("SIGTERM", () => { console.error("last"); process.exit(); });
 		module.exports = async ({request}) => {
 			for (let i = 0; i < Number(request.query.n); i++) console.log(i, "x".repeat(4096));
 			console.log("called", request.query.n);
@@ -291,7 +291,12 @@ func threeReplicasSurviveAndUninstall(k *kaon) {
 	uninstall()
 	kubectl(t, "create secret generic kept-token --namespace kaon --from-literal token="+token)
 	defer kubectl(t, "delete secret kept-token --namespace kaon")
-	program(t, "helm install"+chart+"--values "+values+" --set replicas=3,gateway.extraReplicas=1,token.existingSecret=kept-token,namespaces={default}")
+	k.authority = newAuthority(t)
+	kubectl(t, "create secret generic kept-tls --namespace kaon --from-file "+k.authority.dir)
+	defer kubectl(t, "delete secret kept-tls --namespace kaon")
+	k.main.gateway, k.main.api, k.http = "https://kaon-gateway.kaon", "https://kaon-api.kaon", k.authority.client()
+	k.api = &client.Client{URL: k.main.api, Token: token, HTTP: k.http}
+	program(t, "helm install"+chart+"--values "+values+" --set tls.existingSecret=kept-tls,replicas=3,gateway.extraReplicas=1,token.existingSecret=kept-token,namespaces={default}")
 	k.awaitReady()
 	k.try("fn", "create", "-n", "kube-public", "--code", write(t, "f.sh", "echo")).failsWith(t, "--namespaces")
 
@@ -299,6 +304,12 @@ func threeReplicasSurviveAndUninstall(k *kaon) {
 	k.do("mqt create --function f --topic in --resptopic out")
 	k.do("tt create --name ticks --function ticks --catch-up all --cron", "* * * * * *")
 	k.probe("single", "--concurrency", "1", "--idletimeout", "900")
+	k.deploy("talker", write(t, "f.sh", "echo over TLS >&2\n"))
+	equal(t, "by the kubeconfig", run(t, environment("KUBECONFIG="+os.Getenv("KUBECONFIG"), "KAON_DATA_DIR="+t.TempDir()), "fn", "test", "--name", "talker").code, 0)
+	eventually(t, func() error {
+		return unless(k.do("fn logs --name talker --dbtype influxdb") == "over TLS\n", "the agent's lines do not come")
+	})
+	k.do("fn delete --name talker")
 	pid, s := k.get("/single").report(t).PID, k.stampede(pace)
 	for i := range 3 {
 		f.await(len(f.all()) + 50)
@@ -330,6 +341,7 @@ func threeReplicasSurviveAndUninstall(k *kaon) {
 	contains(t, kubectl(t, "get functions,timetriggers --output name"), "function.fission.io/single", "timetrigger.fission.io/ticks")
 
 	kubectl(t, "delete functions/f functions/ticks timetriggers/ticks")
+	k = release(t)
 	outside := startNATS(t, t.TempDir(), server.RANDOM_PORT)
 	program(t, "helm install"+chart+"--values "+values+" --set replicas=2,influx.run=false,token.existingSecret=kept-token,nats.url="+outside.ClientURL())
 	k.awaitReady()

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"crypto/tls"
 	"fmt"
 	"net"
 	"path/filepath"
@@ -16,7 +17,7 @@ import (
 	"github.com/kaon-faas/kaon/router/controller/client"
 )
 
-// trio is three servers whose embedded buses form one.
+// trio is three servers whose embedded buses form one, with TLS.
 type trio struct {
 	*kaon
 	args    [3][]string
@@ -29,7 +30,8 @@ func startTrio(t *testing.T) *trio {
 		t.Skip("every server here is a second gateway")
 	}
 	t.Parallel()
-	c := &trio{kaon: &kaon{t: t, variables: environment("KAON_TOKEN=" + token), http: newClient()}}
+	ca := newAuthority(t)
+	c := &trio{kaon: &kaon{t: t, variables: environment(append(ca.variables(), "KAON_TOKEN="+token)...), http: ca.client(), authority: ca}}
 	var peers []string
 	for i := range c.servers { // each on an address of its own, where no other test can take its port
 		free := must(net.Listen("tcp", "127.0.3."+strconv.Itoa(i+1)+":0"))
@@ -46,6 +48,12 @@ func startTrio(t *testing.T) *trio {
 		t.FailNow()
 	}
 	c.use(0)
+	peer := must(net.Dial("tcp", peers[0]))
+	defer peer.Close()
+	check(t, peer.SetDeadline(time.Now().Add(patience)))
+	secure := ca.config()
+	secure.ServerName = "127.0.3.1"
+	check(t, tls.Client(peer, secure).Handshake())
 	return c
 }
 

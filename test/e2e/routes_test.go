@@ -87,7 +87,7 @@ func TestHeadersThatThePlatformSets(t *testing.T) {
 	r := a.report(t)
 	for name, want := range map[string]string{
 		"X-Fission-Function-Name": "p", "X-Fission-Function-Namespace": "default", "X-Fission-Function-Uid": string(fn.UID),
-		"X-Fission-Full-Url": "/p/x?y", "X-Fission-Params-Id": "", "X-Forwarded-For": "192.0.2.1, " + reachable,
+		"X-Fission-Full-Url": "/p/x?y", "X-Fission-Params-Id": "", "X-Forwarded-For": reachable,
 		"X-Forwarded-Host": "shop.test", "Forwarded": "host=shop.test;", "X-Fission-Request-ID": a.header.Get("X-Fission-Request-ID"),
 		"ce-specversion": "1.0", "ce-type": "dev.kaon.http.request",
 	} {
@@ -100,10 +100,9 @@ func TestHeadersThatThePlatformSets(t *testing.T) {
 	contains(t, r.header("ce-source"), "/namespaces/default/httptriggers/")
 	must(time.Parse(time.RFC3339, r.header("ce-time")))
 
-	a = k.get("/p", "X-Fission-Request-ID", "mine", "X-Forwarded-Host", "outer.test")
+	a = k.get("/p", "X-Fission-Request-ID", "mine")
 	r = a.report(t)
 	equal(t, "the caller's id", a.header.Get("X-Fission-Request-ID")+r.header("X-Fission-Request-ID"), "minemine")
-	equal(t, "the caller's host", r.header("X-Forwarded-Host")+r.header("Forwarded"), "outer.test")
 	if id := k.get("/p", "X-Fission-Request-ID", strings.Repeat("x", 193)).header.Get("X-Fission-Request-ID"); !uuid.MatchString(id) {
 		t.Errorf("an overlong request id became %q", id)
 	}

@@ -113,7 +113,9 @@ func TestStoppingFinishesCallsInFlight(t *testing.T) {
 	k.awaitInFlight("p", 1)
 	k.awaitQueued(2)
 	k.main.signal(syscall.SIGTERM)
-	eventually(t, func() error { return unless(read(k.http.Get(k.main.gateway)).err != nil, "the gateway still listens") })
+	eventually(t, func() error {
+		return unless(read(k.http.Get(k.main.gateway)).status != 200, "the gateway still serves")
+	})
 	g.open()
 	pidsOf(t, calls())
 	k.main.awaitCleanExit()

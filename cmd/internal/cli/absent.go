@@ -9,7 +9,6 @@ import (
 
 // absentCommands are Fission's that Kaon does not have: under which command, their names and aliases, and why.
 var absentCommands = []struct{ parent, names, why string }{
-	{"", "token", "the admin token is KAON_TOKEN, or the file \"token\" of the data folder"},
 	{"", "tenant", "namespaces need no enabling"},
 	{"", "support", "\"kaon status\" says what is wrong"},
 	{"", "alias workflow/wf", whyAbsent},

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -57,12 +59,18 @@ func openTunnel(contextName string) (*tunnel, error) {
 	for _, port := range server.Ports {
 		ports[port.Name] = port.ContainerPort
 	}
-	t.transport = &http.Transport{DisableCompression: true, DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
+	connect := func(_ context.Context, _, address string) (net.Conn, error) {
+		port := ports["gateway"]
 		if address == clusterAPI+":80" {
-			return dial(ports["api"])
+			port = ports["api"]
 		}
-		return dial(ports["gateway"])
-	}}
+		conn, err := dial(port)
+		if err == nil && slices.ContainsFunc(server.Args, func(arg string) bool { return strings.HasPrefix(arg, "--tls-cert") }) {
+			conn = tls.Client(conn, &tls.Config{InsecureSkipVerify: true}) // it is the Kubernetes API that says which pod this is
+		}
+		return conn, err
+	}
+	t.transport = &http.Transport{DisableCompression: true, DialContext: connect, DialTLSContext: connect}
 	return t, nil
 }
 

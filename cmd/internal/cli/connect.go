@@ -1,7 +1,11 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"net"
@@ -11,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kaon-faas/kaon/cmd/internal/server"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage/disk"
 	"github.com/kaon-faas/kaon/storage/kube"
@@ -32,7 +37,7 @@ func (a *app) client() *client.Client {
 	if a.api.Token == "" && hostOf(address) == hostOf(local) {
 		a.api.Token = disk.ReadToken(a.dataDir)
 	}
-	a.transport = &http.Transport{Proxy: http.ProxyFromEnvironment, DisableCompression: true}
+	a.transport = a.newTransport(hostOf(address) == hostOf(local))
 	if a.seeksCluster() {
 		switch t, err := openTunnel(a.kubeContext); {
 		case err == nil:
@@ -47,6 +52,36 @@ func (a *app) client() *client.Client {
 		a.api.HTTP.Transport = tracer{a.errOut, a.transport}
 	}
 	return a.api
+}
+
+// newTransport trusts the system's authorities and those of KAON_TLS_CA. With local it also takes
+// the very certificate that this machine's server has, whatever names are in it.
+func (a *app) newTransport(local bool) http.RoundTripper {
+	roots, err := server.Trust(os.Getenv("KAON_TLS_CA"))
+	if err != nil {
+		return refusing{fmt.Errorf("KAON_TLS_CA: %w", err)}
+	}
+	secure := &tls.Config{RootCAs: roots}
+	if own := disk.ReadCertificate(a.dataDir); local && own != "" {
+		secure.InsecureSkipVerify, secure.VerifyConnection = true, func(state tls.ConnectionState) error {
+			text, err := os.ReadFile(own)
+			for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+				if bytes.Equal(block.Bytes, state.PeerCertificates[0].Raw) {
+					return nil
+				}
+			}
+			if state.ServerName == "" {
+				return cmp.Or(err, fmt.Errorf("its certificate is not the one in %s", own))
+			}
+			options := x509.VerifyOptions{DNSName: state.ServerName, Roots: roots, Intermediates: x509.NewCertPool()}
+			for _, cert := range state.PeerCertificates[1:] {
+				options.Intermediates.AddCert(cert)
+			}
+			_, err = state.PeerCertificates[0].Verify(options)
+			return err
+		}
+	}
+	return &http.Transport{Proxy: http.ProxyFromEnvironment, DisableCompression: true, TLSClientConfig: secure}
 }
 
 // seeksCluster is false if a server of this machine has crashed, so that its commands do not go to a cluster instead.

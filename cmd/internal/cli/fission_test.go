@@ -59,7 +59,7 @@ archive/ar upload: name
 archive list:
 archive download: id output
 archive get-url/delete: id
-token create:
+token create: username password authuri
 tenant enable/list/status/disable:
 support dump:
 check:

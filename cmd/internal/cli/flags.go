@@ -185,7 +185,7 @@ func (r *resourceFlags) register(flags *pflag.FlagSet) {
 	flags.Uint32Var(&r.minCPU, "mincpu", 0, "CPU to request, in millicores; for pods only")
 	flags.Uint32Var(&r.maxCPU, "maxcpu", 0, "CPU limit, in millicores; for pods only")
 	flags.Uint32Var(&r.minMemory, "minmemory", 0, "memory to request, in MiB; for pods only")
-	flags.Uint32Var(&r.maxMemory, "maxmemory", 0, "memory limit, in MiB; for pods only")
+	flags.Uint32Var(&r.maxMemory, "maxmemory", 0, "memory limit, in MiB")
 }
 
 func (r *resourceFlags) apply(e edits, to *corev1.ResourceRequirements) error {

@@ -103,11 +103,12 @@ func functionLogs(n functions) *cobra.Command {
 }
 
 func (a *app) logAgentCommand() *cobra.Command {
-	cfg := agent.Config{Token: os.Getenv("KAON_LOG_TOKEN"), HTTP: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8, IdleConnTimeout: 30 * time.Second}}}
+	cfg := agent.Config{Token: os.Getenv("KAON_LOG_TOKEN")}
 	cmd := command("log-agent", "Send a node's pod logs to a server; the Helm chart runs this", func(ctx context.Context) (err error) {
 		if cfg.Client, err = kube.Connect("", ""); err != nil {
 			return err
 		}
+		cfg.HTTP = &http.Client{Transport: a.newTransport(false)}
 		cfg.Log = slog.New(slog.NewTextHandler(a.errOut, nil))
 		return agent.Run(ctx, cfg)
 	})

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -44,7 +45,9 @@ func (p *project) open(at spec.Location) (err error) {
 
 // serve applies the folder to the server of "kaon up DIR", and follows it. Only the first time is a problem fatal.
 func (p *project) serve(ctx context.Context, s *server.Server) error {
-	api := &client.Client{URL: s.APIURL, Token: s.Token, Warn: p.warn, HTTP: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
+	api := &client.Client{URL: s.APIURL, Token: s.Token, Warn: p.warn, HTTP: &http.Client{Transport: &http.Transport{
+		DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, // the other end is this process
+	}}}
 	failures, err := p.apply(ctx, api)
 	if ctx.Err() != nil {
 		return nil

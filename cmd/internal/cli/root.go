@@ -6,6 +6,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -68,6 +69,9 @@ func Main() int {
 	if errors.Is(err, syscall.ECONNREFUSED) && a.api != nil {
 		text += `; start a server with "kaon up", or set KAON_URL and KAON_TOKEN`
 	}
+	if errors.As(err, new(x509.UnknownAuthorityError)) {
+		text += "; name a file with its authority's certificate in KAON_TLS_CA"
+	}
 	fmt.Fprintln(a.errOut, "Error:", logging.Printable(text))
 	return 1
 }
@@ -110,7 +114,7 @@ in the cluster of your kubeconfig, or any server by KAON_URL and KAON_TOKEN.`,
 	})
 	root.AddCommand(a.upCommand(), a.environmentCommand(), a.functionCommand(), a.routeCommand(), a.timerCommand(), a.queueCommand(), a.watchCommand(),
 		a.topicCommand(), a.invocationCommand(), a.packageCommand(), a.archiveCommand(), a.specCommand(), a.versionCommand(),
-		a.canaryCommand(), a.statusCommand(), a.consoleCommand(), a.logAgentCommand(),
+		a.tokenCommand(), a.backupCommand(), a.restoreCommand(), a.canaryCommand(), a.statusCommand(), a.consoleCommand(), a.logAgentCommand(),
 		valuesCommand[*resource.Secret](a, "Keep credentials for functions and brokers", "secrets"),
 		valuesCommand[*resource.ConfigMap](a, "Keep settings for functions", "configmaps", "cm"))
 	addAbsent(root)
@@ -176,8 +180,13 @@ func (a *app) warn(warning string) {
 	}
 }
 
+// release is set by "make dist".
+var release string
+
 func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+	if release != "" {
+		return release
+	} else if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
 	return "devel"

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kaon-faas/kaon/storage/resource"
 )
@@ -20,6 +23,9 @@ type routeFlags struct {
 	mode                    string
 	delivery                deliveryFlags
 
+	auth, rate                            string
+	burst                                 int
+	perCaller                             bool
 	createIngress                         bool
 	ingressRule, ingressTLS               string
 	ingressAnnotations, configAnnotations []string
@@ -40,6 +46,10 @@ func (f *routeFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.keepPrefix, "keepprefix", false, "let the function see the prefix in its path")
 	flags.StringVar(&f.host, "host", "", "route only requests for this host, port included")
 	flags.StringVar(&f.mode, "invocation-mode", "", "async stores every call and answers 202 at once; sync undoes that. The retry and topic flags are for such calls")
+	flags.StringVar(&f.auth, "auth", "", "what a caller must show: token, jwt or none (default: the server's --route-auth)")
+	flags.StringVar(&f.rate, "rate-limit", "", "the most calls that each gateway takes, such as 100/s, 600/m or 5/10s; 0 removes the limit")
+	flags.Var((*positive)(&f.burst), "rate-burst", "how many of those may come at once (default: all)")
+	flags.BoolVar(&f.perCaller, "rate-per-caller", false, "count each token, JWT subject or address apart")
 	f.delivery.register(flags)
 	flags.BoolVar(&f.createIngress, "createingress", false, "on Kubernetes, make an Ingress for the route")
 	flags.StringVar(&f.ingressRule, "ingressrule", "", "its host and path, as HOST=PATH (default: the route's)")
@@ -74,6 +84,10 @@ func (f *routeFlags) apply(e edits, s *resource.HTTPTriggerSpec) (err error) {
 	set(e, "host", &s.Host, f.host)
 	if set(e, "invocation-mode", &s.InvocationMode, f.mode); s.InvocationMode == "sync" {
 		s.InvocationMode = ""
+	}
+	set(e, "auth", &s.Auth, f.auth)
+	if err := f.applyRate(e, s); err != nil {
+		return err
 	}
 	f.delivery.apply(e, &s.Delivery)
 	if len(f.functions)+len(f.weights) > 0 {
@@ -124,4 +138,28 @@ func (f *routeFlags) functionRef() (ref resource.FunctionRef, _ error) {
 		return ref, fmt.Errorf("the weights must add up to 100, not %d", total)
 	}
 	return ref, nil
+}
+
+func (f *routeFlags) applyRate(e edits, s *resource.HTTPTriggerSpec) error {
+	if count, per, _ := strings.Cut(f.rate, "/"); f.rate == "0" {
+		s.RateLimit = nil
+	} else if e.given("rate-limit") {
+		if strings.Trim(per, "smh") == "" {
+			per = "1" + cmp.Or(per, "s")
+		}
+		requests, countErr := strconv.Atoi(count)
+		period, periodErr := time.ParseDuration(per)
+		if countErr != nil || periodErr != nil {
+			return fmt.Errorf("--rate-limit takes a rate such as 100/s, 600/m or 5/10s, not %q", f.rate)
+		}
+		s.RateLimit = cmp.Or(s.RateLimit, new(resource.RateLimit))
+		s.RateLimit.Requests, s.RateLimit.Period = requests, &metav1.Duration{Duration: period}
+	}
+	if s.RateLimit != nil {
+		set(e, "rate-burst", &s.RateLimit.Burst, f.burst)
+		set(e, "rate-per-caller", &s.RateLimit.PerCaller, f.perCaller)
+	} else if e.given("rate-burst", "rate-per-caller") {
+		return errors.New("--rate-burst and --rate-per-caller need a --rate-limit")
+	}
+	return nil
 }

@@ -88,45 +88,10 @@ token is KAON_TOKEN, or else generated once and kept in the data folder.`,
 	flags.DurationVar(&cfg.ShutdownTimeout, "shutdown-timeout", 30*time.Second, "how long a stop waits for calls in flight")
 	flags.DurationVar(&cfg.ShutdownDelay, "shutdown-delay", 0, "how long a stop goes on serving first, with /readyz failing, for a load balancer to notice")
 	flags.BoolVar(&cfg.Debug, "debug", false, "log every invocation, and honour X-Fission-Debug")
+	registerSecurity(flags, &cfg)
 	registerRecords(flags, &cfg)
 	registerCluster(flags, &cfg)
 	return cmd
-}
-
-// registerRecords adds the flags for logs, history and traces.
-func registerRecords(flags *pflag.FlagSet, cfg *server.Config) {
-	flags.Var((*size)(&cfg.MaxLogLine), "max-log-line", "a longer line of output is cut and marked; up to 512KiB")
-	flags.Var((*positive)(&cfg.MaxLogRate), "max-log-rate", "most lines a second from one function, which can save up a minute's worth; a long line counts once more for each 256 bytes")
-	flags.Var((*size)(&cfg.MaxLogBytes), "max-log-size", "most that the bus keeps of functions' output (default: a 16th of the storage, up to 1GiB)")
-	flags.Var((*size)(&cfg.MaxAttemptBytes), "max-attempts-size", "most that the bus keeps of the history of attempts (default: a 50th of the storage, up to 128MiB)")
-	flags.StringVar(&cfg.Influx.URL, "influx-url", "", "also keep functions' output in this InfluxDB")
-	flags.StringVar(&cfg.Influx.Token, "influx-token", "", "its token; for version 1.8, USER:PASSWORD")
-	flags.StringVar(&cfg.Influx.Org, "influx-org", "", "its organization, which version 2 needs")
-	flags.StringVar(&cfg.Influx.Bucket, "influx-bucket", "kaon", "its bucket or database, which must exist")
-	flags.StringVar(&cfg.OTLPEndpoint, "otlp-endpoint", "", "send traces to this OpenTelemetry collector over HTTP, such as http://localhost:4318 (default: OTEL_EXPORTER_OTLP_ENDPOINT)")
-	flags.Float64Var(&cfg.TraceRatio, "trace-ratio", 1, "the share of new traces that are sent; one that a caller began is sent if the caller says so")
-}
-
-// registerCluster adds the flags for several servers, and for Kubernetes. The Helm chart sets them.
-func registerCluster(flags *pflag.FlagSet, cfg *server.Config) {
-	host, _ := os.Hostname() // else the flag is required
-	flags.StringVar(&cfg.GatewayURL, "gateway-url", "", "how functions and the CLI reach the gateway (default: by --gateway-addr)")
-	flags.BoolVar(&cfg.GatewayOnly, "gateway-only", false, "with --nats-url, serve routes and the API, and never run functions")
-	flags.StringSliceVar(&cfg.Cluster.Peers, "cluster-peers", nil, "the --cluster-addr of each of three or more servers, this one too, whose embedded buses then form one")
-	flags.StringVar(&cfg.Cluster.Addr, "cluster-addr", "127.0.0.1:6222", "where those servers reach this one")
-	flags.StringVar(&cfg.Cluster.Name, "cluster-name", host, "this server's name among them")
-	flags.Var((*positive)(&cfg.BusReplicas), "bus-replicas", "how many servers keep each new stream (default: 3 with --cluster-peers, and else 1)")
-	flags.StringVar(&cfg.Kubeconfig, "kubeconfig", "", "the cluster for watch triggers and for --kubernetes (default: as for kubectl, or the pod's own)")
-	flags.BoolVar(&cfg.Kubernetes, "kubernetes", false, "keep resources in that cluster, and run functions and builds in its pods")
-	flags.StringSliceVar(&cfg.Namespaces, "namespaces", nil, "the cluster's namespaces to serve (default: all)")
-	flags.StringVar(&cfg.Installation, "installation", "", "the ClusterRole that owns all that this server makes there")
-	flags.StringVar(&cfg.Image, "image", "", "Kaon's image, beside which are those of its runtimes")
-	flags.BoolVar(&cfg.SubstituteImages, "substitute-images", false, "run those in place of Fission's official images")
-	flags.StringVar(&cfg.PodTemplate, "pod-template", "", "a file with the spec that every function's and builder's pod starts from")
-	flags.BoolVar(&cfg.NetworkPolicies, "network-policies", false, "let only Kaon's servers connect to those pods")
-	flags.StringVar(&cfg.GatewayService, "gateway-service", "kaon-gateway", "the Service, in this server's namespace, that Ingresses point at")
-	flags.BoolVar(&cfg.PauseTriggers, "pause-triggers", false, "let no timer, queue or watch take events in, as while Fission still does")
-	flags.BoolVar(&cfg.PauseBuilds, "pause-builds", false, "build nothing, and leave packages' status alone")
 }
 
 // completeConfig reads the variables, and reports every bad value together.
@@ -173,6 +138,17 @@ func (a *app) completeConfig(cmd *cobra.Command, cfg *server.Config, sync *strin
 	require(cfg.MaxLogLine <= 512<<10, "--max-log-line must be at most 512KiB")
 	require(cfg.History >= time.Second, "--history must be at least 1s")
 	cfg.Token, cfg.LogToken = os.Getenv("KAON_TOKEN"), os.Getenv("KAON_LOG_TOKEN")
+	secret := func(name string) string { return cmp.Or(os.Getenv("KAON_"+name), os.Getenv(name)) } // the second is Fission's
+	cfg.JWT.Username, cfg.JWT.Password, cfg.JWT.Key = cmp.Or(secret("AUTH_USERNAME"), "admin"), secret("AUTH_PASSWORD"), secret("JWT_SIGNING_KEY")
+	require(slices.Contains([]string{resource.AuthNone, resource.AuthToken, resource.AuthJWT}, cfg.RouteAuth), "--route-auth must be none, token or jwt, not %q", cfg.RouteAuth)
+	require((cfg.TLSCert == "") == (cfg.TLSKey == ""), "--tls-cert and --tls-key go together")
+	if cfg.TLSCert != "" {
+		cfg.TLSCert, _ = filepath.Abs(cfg.TLSCert) // else it cannot be read either
+	}
+	for _, path := range slices.Concat(cfg.Hidden, cfg.Readable, cfg.Writable) {
+		_, err := os.Stat(path)
+		require(err == nil, "--hide, --allow-read and --allow-write take paths that exist: %v", err)
+	}
 	peers := len(cfg.Cluster.Peers)
 	require(peers == 0 || peers >= 3 && cfg.NATSURL == "" && cfg.Token != "" && cfg.Cluster.Name != "", "--cluster-peers needs three or more servers with the same KAON_TOKEN, and no --nats-url")
 	require(cfg.BusReplicas <= max(peers, 1) || cfg.NATSURL != "", "--bus-replicas needs as many --cluster-peers, or a --nats-url")

@@ -4,6 +4,7 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/executor/fetch"
 	"github.com/kaon-faas/kaon/logging/influx"
+	"github.com/kaon-faas/kaon/router/auth"
 )
 
 // Config is what "kaon up" was told. The flags' help says what each field means.
@@ -25,7 +27,18 @@ type Config struct {
 	// DataDir is an absolute path.
 	DataDir string
 	// Token is the admin token. Empty means the data folder's.
-	Token                 string
+	Token string
+
+	// TLSCert and TLSKey are absolute paths, or empty.
+	TLSCert, TLSKey, TLSCA string
+	RouteAuth              string
+	JWT                    auth.JWT
+	TrustedProxies         []netip.Prefix
+	// MaxConnections, if zero, follows from the limit on descriptors.
+	MaxConnections             int
+	Confine                    bool
+	Hidden, Readable, Writable []string
+
 	SyncInterval          time.Duration
 	Python, Node, PHP, Go string
 	Debug                 bool
@@ -111,3 +124,12 @@ func defaultMaxStorage(dataDir, dir string) int64 {
 	free := int64(disk.Bavail * uint64(disk.Bsize))
 	return max((free+used)/2, used+free/10)
 }
+
+// defaultMaxConnections leaves descriptors for the other two listeners, which get an eighth as many each, and for instances.
+func defaultMaxConnections() int {
+	limit := unix.Rlimit{Cur: 1024}
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // else it is the usual one
+	return int(min(limit.Cur/5*3, 16384))
+}
+
+func (c *Config) sideConnections() int { return max(c.MaxConnections/8, 64) }

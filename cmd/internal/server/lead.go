@@ -143,7 +143,12 @@ func (l *leader) serveStored(ctx context.Context) error {
 	})
 	g.Go(func() error {
 		defer stopWriting()
-		courier.Run(ctx, writing)
+		delivering, stop := context.WithCancel(ctx)
+		defer stop()
+		defer context.AfterFunc(l.quiet, stop)()
+		l.couriers.Add(1)
+		courier.Run(delivering, writing)
+		l.couriers.Add(-1)
 		<-taking
 		_ = q.Sync(writing) // if it fails, the next term repeats those attempts
 		return nil

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -10,11 +11,18 @@ import (
 
 // listeners are the server's ports. They are bound before anything is written,
 // so that a port in use changes nothing.
-type listeners struct{ gateway, api net.Listener }
+type listeners struct {
+	gateway, api net.Listener
+	// inner is a second gateway, on loopback, for processes that could not check the first one's certificate.
+	inner net.Listener
+}
 
 func listen(cfg Config) (l listeners, err error) {
 	if l.gateway, err = bind(cfg.GatewayAddr, "--gateway-addr"); err == nil {
 		l.api, err = bind(cfg.APIAddr, "--api-addr")
+	}
+	if err == nil && cfg.TLSCert != "" && !cfg.Kubernetes {
+		l.inner, err = net.Listen("tcp", "127.0.0.1:0")
 	}
 	if err == nil && cfg.NATSURL == "" {
 		var probe net.Listener // the bus binds its port itself
@@ -29,7 +37,7 @@ func listen(cfg Config) (l listeners, err error) {
 }
 
 func (l listeners) close() {
-	for _, listener := range []net.Listener{l.gateway, l.api} {
+	for _, listener := range []net.Listener{l.gateway, l.api, l.inner} {
 		if listener != nil {
 			_ = listener.Close() // its server usually has
 		}
@@ -51,10 +59,13 @@ func bind(addr, flag string) (net.Listener, error) {
 }
 
 // urlOf is how a client on this machine reaches a listener.
-func urlOf(listener net.Listener) string {
+func urlOf(listener net.Listener, secure *tls.Config) string {
 	addr := *listener.Addr().(*net.TCPAddr)
 	if addr.IP.IsUnspecified() {
 		addr.IP = net.IPv4(127, 0, 0, 1)
+	}
+	if secure != nil {
+		return "https://" + addr.String()
 	}
 	return "http://" + addr.String()
 }

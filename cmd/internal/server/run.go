@@ -78,9 +78,17 @@ func (s *Server) Run(ctx context.Context, alongside func(context.Context) error)
 		Bus: s.bus, Store: s.store, Cache: cache, Archives: s.archives, Tokens: s.tokens, Log: s.Log, Ready: ready,
 		Metrics: promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 4}),
 		Info:    info, Caveats: s.caveats,
-		MaxArchiveBytes: s.Archives.Packed,
+		MaxArchiveBytes: s.Archives.Packed, MaxConnections: s.sideConnections(), TLS: s.tls,
 	})
+	var quieten context.CancelFunc
+	s.quiet, quieten = context.WithCancel(context.Background())
+	defer quieten()
 	gate := gateway.New(gateway.Config{
+		TLS: s.tls, JWT: &s.JWT, RouteAuth: s.RouteAuth, TrustedProxies: s.TrustedProxies, MaxConnections: s.MaxConnections,
+		Quiesce: func(ctx context.Context) {
+			for quieten(); s.couriers.Load() > 0 && bus.Pause(ctx, 5*time.Millisecond); {
+			}
+		},
 		Backlog: stored, Topics: s.topics, MaxEventBytes: s.MaxEventBytes, Recorder: s.recorder, Tracer: s.tracer,
 		Cache: cache, Caller: caller, Tokens: s.tokens, Log: s.Log, Ready: ready, Version: s.Version, Debug: s.Debug,
 		MaxHeaderBytes: int(s.MaxHeaderBytes), MaxBodyBytes: s.MaxBodyBytes,
@@ -92,6 +100,7 @@ func (s *Server) Run(ctx context.Context, alongside func(context.Context) error)
 	base.start(s.output.Run)
 	base.start(s.recorder.Run)
 	base.start(caller.Run)
+	base.start(s.tokens.Run)
 	base.start(s.followDefinitions)
 	base.start(func(ctx context.Context) { api.Join(ctx, func() { close(joined) }) })
 	select {
@@ -117,10 +126,10 @@ func (s *Server) Run(ctx context.Context, alongside func(context.Context) error)
 	defer stopListening()
 	defer context.AfterFunc(ctx, func() { leaving.Store(s.ShutdownDelay > 0); time.AfterFunc(s.ShutdownDelay, stopListening) })()
 	g, ctx := errgroup.WithContext(listening)
-	g.Go(func() error { return gate.Run(ctx, s.listeners.gateway) })
+	g.Go(func() error { return gate.Run(ctx, s.listeners.gateway, s.listeners.inner) })
 	g.Go(func() error { return api.Run(ctx, s.listeners.api) })
 	g.Go(func() error {
-		if err := s.folder.Announce(s.APIURL); err != nil {
+		if err := s.folder.Announce(s.APIURL, s.TLSCert); err != nil {
 			return err
 		}
 		for ready() != nil {

@@ -6,22 +6,20 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
-	"os"
-	"path/filepath"
-	"runtime"
-	"slices"
+	"strings"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/kaon-faas/kaon/builder"
-	"github.com/kaon-faas/kaon/builder/local"
 	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/bus/backlog"
+	"github.com/kaon-faas/kaon/bus/door"
 	"github.com/kaon-faas/kaon/bus/topics"
 	"github.com/kaon-faas/kaon/executor"
 	"github.com/kaon-faas/kaon/executor/process"
-	"github.com/kaon-faas/kaon/executor/runtimes"
 	"github.com/kaon-faas/kaon/logging"
 	"github.com/kaon-faas/kaon/logging/influx"
 	"github.com/kaon-faas/kaon/router/auth"
@@ -40,7 +38,7 @@ type Server struct {
 
 	listeners listeners
 	folder    *disk.Folder
-	tokens    auth.Tokens
+	tokens    *auth.Tokens
 	bus       *bus.Bus
 	store     storage.Store
 	revisions *kv.Records
@@ -51,9 +49,14 @@ type Server struct {
 	metrics   *prometheus.Registry
 	output    *logging.Collector
 	recorder  *observe.Recorder
+	// quiet ends when a stop wants no more stored events delivered, and couriers counts those that still may.
+	quiet    context.Context
+	couriers atomic.Int32
+
 	// These are nil unless they were asked for.
-	influx *influx.Store
-	tracer *tracing.Tracer
+	tls, busTLS *tls.Config
+	influx      *influx.Store
+	tracer      *tracing.Tracer
 	// There is either a backend or a cluster.
 	backend *process.Backend
 	cluster *cluster
@@ -66,10 +69,13 @@ func Open(ctx context.Context, cfg Config) (_ *Server, err error) {
 		return nil, err
 	}
 	s := &Server{Config: cfg}
-	if s.listeners, err = listen(cfg); err != nil {
+	s.MaxConnections = cmp.Or(s.MaxConnections, defaultMaxConnections())
+	if err := s.openTLS(); err != nil {
+		return nil, err
+	} else if s.listeners, err = listen(cfg); err != nil {
 		return nil, err
 	}
-	s.GatewayURL, s.APIURL = cmp.Or(s.GatewayURL, urlOf(s.listeners.gateway)), urlOf(s.listeners.api)
+	s.GatewayURL, s.APIURL = cmp.Or(s.GatewayURL, urlOf(s.listeners.gateway, s.tls)), urlOf(s.listeners.api, s.tls)
 	awaiting := func(step func(context.Context) error) func(context.Context) error {
 		return func(ctx context.Context) error { return s.bus.Await(ctx, step) }
 	}
@@ -102,7 +108,7 @@ func (s *Server) Close() (err error) {
 func (s *Server) openFolder(ctx context.Context) (err error) {
 	// A bus that cannot be joined should leave no new folder behind.
 	if s.NATSURL != "" {
-		s.bus, err = bus.Open(ctx, bus.Config{URL: s.NATSURL, Token: cmp.Or(s.Token, disk.ReadToken(s.DataDir)), Replicas: s.BusReplicas}, s.Log)
+		s.bus, err = bus.Open(ctx, bus.Config{URL: s.NATSURL, TLS: s.busTLS, Token: cmp.Or(s.Token, disk.ReadToken(s.DataDir)), Replicas: s.BusReplicas}, s.Log)
 	}
 	if err == nil {
 		s.folder, err = disk.Open(s.DataDir)
@@ -111,6 +117,7 @@ func (s *Server) openFolder(ctx context.Context) (err error) {
 		s.Token, err = s.folder.Token()
 	}
 	s.tokens = auth.New(s.Token, s.LogToken)
+	s.JWT.Key = cmp.Or(s.JWT.Key, s.tokens.SigningKey())
 	return err
 }
 
@@ -119,11 +126,14 @@ func (s *Server) openBus(ctx context.Context) (err error) {
 		dir := s.folder.Path(disk.BusDir)
 		s.MaxStorage = cmp.Or(s.MaxStorage, defaultMaxStorage(s.DataDir, dir))
 		cfg := bus.Config{Token: s.Token, Addr: s.BusAddr, Dir: dir, MaxStorage: s.MaxStorage, SyncInterval: s.SyncInterval, Cluster: s.Cluster, Replicas: s.BusReplicas}
+		cfg.TLS, cfg.Door = s.busTLS, door.Config{Admit: s.tokens.Admit, TLS: s.tls, MaxConnections: s.sideConnections()}
 		if s.bus, err = bus.Open(ctx, cfg, s.Log); err != nil {
 			return err
 		}
 	}
-	s.BusURL = s.bus.URL()
+	if s.BusURL = s.bus.URL(); s.tls != nil && s.NATSURL == "" {
+		s.BusURL = strings.Replace(s.BusURL, "nats", "tls", 1)
+	}
 	return nil
 }
 
@@ -140,41 +150,7 @@ func (s *Server) openStores(ctx context.Context) (err error) {
 		return err
 	}
 	s.topics, err = topics.Open(ctx, s.bus)
-	return cmp.Or(err, backlog.NewRemote(s.bus).Prepare(ctx), objects.New(s.bus).Prepare(ctx))
-}
-
-func (s *Server) openBackend(context.Context) (err error) {
-	if s.cluster != nil {
-		s.MaxInstances = cmp.Or(s.MaxInstances, mostInstances)
-		return nil
-	}
-	s.MaxInstances = cmp.Or(s.MaxInstances, defaultMaxInstances())
-	self := "/proc/self/exe" // which still works once the file has been replaced by an upgrade
-	if runtime.GOOS != "linux" {
-		if self, err = os.Executable(); err != nil {
-			return err
-		}
-	}
-	// Where programs are and what time it is are facts about the machine, not secrets of the server.
-	inherited := []string{"PATH=" + cmp.Or(os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin"), "LANG=C.UTF-8"}
-	if zone, set := os.LookupEnv("TZ"); set {
-		inherited = append(inherited, "TZ="+zone)
-	}
-	s.backend, err = process.Open(process.Config{
-		Dir: s.folder.Path(disk.RunDir),
-		Runtimes: runtimes.Config{
-			Python: s.Python, Node: s.Node, PHP: s.PHP, Binary: []string{self, s.BinaryRuntime}, Go: []string{self, s.GoRuntime},
-			LibraryDir: s.folder.Path(disk.LibrariesDir), Log: s.Log,
-		},
-		Archives: s.archives,
-		Limits:   s.Archives,
-		Variables: func(namespace string) []string {
-			return append(slices.Clip(inherited), "KAON_NAMESPACE="+namespace, "KAON_GATEWAY_URL="+s.GatewayURL, "KAON_FUNCTION_TOKEN="+s.tokens.ForFunctions(namespace))
-		},
-		Output: s.output,
-		Log:    s.Log,
-	})
-	return err
+	return cmp.Or(err, s.tokens.Open(ctx, s.bus), backlog.NewRemote(s.bus).Prepare(ctx), objects.New(s.bus).Prepare(ctx))
 }
 
 // A platform is what the holder of the lease runs functions and builds with, for one term.
@@ -183,14 +159,4 @@ type platform struct {
 	builds    builder.Backend
 	// run is any work of its own.
 	run func(context.Context)
-}
-
-func (s *Server) onThisMachine() platform {
-	return platform{
-		instances: s.backend, run: func(context.Context) {},
-		builds: &local.Backend{
-			Dir: filepath.Join(s.folder.Path(disk.RunDir), "builds"), Home: s.folder.Path(disk.CacheDir), Go: s.Go,
-			Runtimes: s.backend.Runtimes(), Archives: s.archives, Limits: s.Archives,
-		},
-	}
 }

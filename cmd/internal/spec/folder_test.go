@@ -3,6 +3,7 @@ package spec
 import (
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -97,5 +98,45 @@ func TestMistakesHaveAFileAndALine(t *testing.T) {
 		if got := read(t, map[string]string{"a.yaml": strings.Replace(clean, c[0], c[1], 1)}); !strings.HasPrefix(got, c[2]) {
 			t.Errorf("got %.200s, want %s", got, c[2])
 		}
+	}
+}
+
+func checkNamesItsFile(t *testing.T, text string) {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "a.yaml"), []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	folder, err := Read(Location{Dir: dir, Namespace: "default"})
+	if err != nil {
+		if !strings.Contains(err.Error(), "a.yaml") && !strings.Contains(err.Error(), dir) {
+			t.Errorf("the error names no file: %v", err)
+		}
+		return
+	}
+	for _, obj := range folder.Objects() {
+		if err := obj.Validate(); err != nil {
+			t.Errorf("an invalid object was read: %v", err)
+		}
+	}
+}
+
+var standalone = strings.NewReplacer(`url: "archive://code"`, "literal: ZWNobw==", "kind: ArchiveUploadSpec\nname: code\ninclude: [\"*.sh\"]\n", "").Replace(clean)
+
+func FuzzSpecFolders(f *testing.F) {
+	f.Add(standalone)
+	f.Add("a: &x [*x]\n---\nkind: List\nitems: [null, {kind: Secret}]\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		if !strings.Contains(text, "Upload") { // whose patterns would read this machine's files
+			checkNamesItsFile(t, text)
+		}
+	})
+}
+
+func TestADamagedSpecIsReadOrRefusedByName(t *testing.T) {
+	random, words := rand.New(rand.NewPCG(7, 3)), strings.Fields(`null [] {} -1 1e99 "" [null] *x : --- ~ true`)
+	for range 300 {
+		parts := strings.SplitAfter(standalone, " ")
+		parts[random.IntN(len(parts))] = words[random.IntN(len(words))] + []string{"\n", " "}[random.IntN(2)]
+		checkNamesItsFile(t, strings.Join(parts, ""))
 	}
 }

@@ -58,6 +58,10 @@ spec:
           spec:
             description: HTTPTriggerSpec is what a user asks of an HTTPTrigger.
             properties:
+              auth:
+                description: 'Auth is what a caller must show: none, token or jwt.
+                  Empty leaves it to the server.'
+                type: string
               backoffMax:
                 type: string
               backoffMin:
@@ -153,6 +157,25 @@ spec:
                 type: boolean
               prefix:
                 type: string
+              rateLimit:
+                description: RateLimit bounds the calls that each gateway takes for
+                  a route.
+                properties:
+                  burst:
+                    description: Burst is how many may come at once. The default is
+                      Requests.
+                    type: integer
+                  perCaller:
+                    description: 'PerCaller gives each its own allowance: by its token
+                      or its JWT''s subject, or else by its address.'
+                    type: boolean
+                  period:
+                    type: string
+                  requests:
+                    description: Requests may come in each Period, which is a second
+                      by default.
+                    type: integer
+                type: object
               relativeurl:
                 description: RelativeURL matches a whole path, and Prefix the start
                   of one. Prefix wins if both are set.

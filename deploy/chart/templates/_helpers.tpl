@@ -23,6 +23,14 @@ app.kubernetes.io/instance: {{ (index . 0).Release.Name }}
 {{ dig "data" (index . 2) (randAlphaNum 40 | b64enc) (lookup "v1" "Secret" (index . 0).Release.Namespace (index . 1)) }}
 {{- end }}
 
+{{- define "kaon.scheme" -}}
+{{ if .Values.tls.existingSecret }}https{{ else }}http{{ end }}
+{{- end }}
+
+{{- define "kaon.port" -}}
+{{ if .Values.tls.existingSecret }}443{{ else }}80{{ end }}
+{{- end }}
+
 {{- define "kaon.embedded" -}}
 {{ if not (or .Values.nats.url .Values.nats.existingSecret) }}true{{ end }}
 {{- end }}
@@ -81,11 +89,18 @@ spec:
         - --gateway-addr=0.0.0.0:8080
         - --api-addr=0.0.0.0:8081
         - --gateway-service={{ $name }}-gateway
-        - --gateway-url=http://{{ $name }}-gateway.{{ .Release.Namespace }}.svc
+        - --gateway-url={{ include "kaon.scheme" . }}://{{ $name }}-gateway.{{ .Release.Namespace }}.svc
         - --substitute-images={{ .Values.substituteImages }}
         - --network-policies={{ .Values.networkPolicies }}
         - --pause-triggers={{ .Values.paused.triggers }}
         - --pause-builds={{ .Values.paused.builds }}
+        - --route-auth={{ .Values.routes.auth }}
+        - --trusted-proxies={{ join "," .Values.gateway.trustedProxies }}
+        {{- if .Values.tls.existingSecret }}
+        - --tls-cert=/etc/kaon-tls/tls.crt
+        - --tls-key=/etc/kaon-tls/tls.key
+        - --tls-ca={{ if .Values.tls.hasCA }}/etc/kaon-tls/ca.crt{{ end }}
+        {{- end }}
         {{- with .Values.namespaces }}
         - --namespaces={{ join "," . }}
         {{- end }}
@@ -98,7 +113,7 @@ spec:
         {{- if not (include "kaon.embedded" .) }}
         - --bus-replicas={{ .Values.nats.replicas }}
         {{- else if not $server }}
-        - --nats-url=nats://{{ $name }}-bus:4222
+        - --nats-url=nats://{{ $name }}-bus.{{ .Release.Namespace }}.svc:4222
         - --bus-replicas={{ min 3 (int .Values.replicas) }}
         {{- else }}
         - --bus-addr=0.0.0.0:4222
@@ -144,9 +159,7 @@ spec:
           valueFrom: {secretKeyRef: {name: {{ .Values.influx.existingSecret | default (printf "%s-influxdb" $name) }}, key: token}}
         {{- end }}
         {{- with .Values.extraEnv }}{{ toYaml . | nindent 8 }}{{ end }}
-      {{- with .Values.s3.existingSecret }}
-      envFrom: [{secretRef: {name: {{ . }}}}]
-      {{- end }}
+      envFrom: [{{ range compact (list .Values.s3.existingSecret .Values.routes.existingSecret) }}{secretRef: {name: {{ . }}}}, {{ end }}]
       ports:
         - {name: gateway, containerPort: 8080}
         - {name: api, containerPort: 8081}
@@ -154,10 +167,10 @@ spec:
         - {name: bus, containerPort: 4222}
         - {name: peers, containerPort: 6222}
         {{- end }}
-      readinessProbe: {httpGet: {path: /readyz, port: api}, periodSeconds: 1, timeoutSeconds: 2, failureThreshold: 5}
+      readinessProbe: {httpGet: {path: /readyz, port: api, scheme: {{ include "kaon.scheme" . | upper }}}, periodSeconds: 1, timeoutSeconds: 2, failureThreshold: 5}
       # A replica answers only once it has caught up with the others, which can take long.
-      startupProbe: {httpGet: {path: /healthz, port: api}, periodSeconds: 1, failureThreshold: 1800}
-      livenessProbe: {httpGet: {path: /healthz, port: api}, periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 6}
+      startupProbe: {httpGet: {path: /healthz, port: api, scheme: {{ include "kaon.scheme" . | upper }}}, periodSeconds: 1, failureThreshold: 1800}
+      livenessProbe: {httpGet: {path: /healthz, port: api, scheme: {{ include "kaon.scheme" . | upper }}}, periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 6}
       resources: {{ toJson .Values.resources }}
       securityContext:
         allowPrivilegeEscalation: false
@@ -167,7 +180,13 @@ spec:
         - {name: data, mountPath: /data}
         - {name: tmp, mountPath: /tmp}
         - {name: config, mountPath: /etc/kaon}
+        {{- if .Values.tls.existingSecret }}
+        - {name: tls, mountPath: /etc/kaon-tls}
+        {{- end }}
   volumes:
+    {{- with .Values.tls.existingSecret }}
+    - {name: tls, secret: {secretName: {{ . }}}}
+    {{- end }}
     - {name: tmp, emptyDir: {}}
     - {name: config, configMap: {name: {{ $name }}}}
     {{- if not $hasBus }}

@@ -1,6 +1,7 @@
 {{- if .Values.logs.agent.enabled }}
 {{- $name := printf "%s-logs" (include "kaon.name" .) }}
 {{- $role := printf "%s-logs" (include "kaon.installation" .) }}
+{{- $ca := and .Values.tls.existingSecret .Values.tls.hasCA }}
 {{- $labels := include "kaon.labelsOf" (list . "logs") }}
 # This token can add to the logs and nothing else, so that a node holds no more than that.
 apiVersion: v1
@@ -62,7 +63,7 @@ spec:
           image: {{ .Values.image.repository }}:{{ toString .Values.image.tag }}
           args:
             - log-agent
-            - --url=http://{{ include "kaon.name" . }}-api.{{ .Release.Namespace }}.svc
+            - --url={{ include "kaon.scheme" . }}://{{ include "kaon.name" . }}-api.{{ .Release.Namespace }}.svc
             - --installation={{ include "kaon.installation" . }}
             - --node=$(NODE)
             - --pod-logs={{ first .Values.logs.agent.paths }}
@@ -73,6 +74,9 @@ spec:
           env:
             - {name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: KAON_LOG_TOKEN, valueFrom: {secretKeyRef: {name: {{ $name }}, key: token}}}
+            {{- if $ca }}
+            - {name: KAON_TLS_CA, value: /etc/kaon-tls/ca.crt}
+            {{- end }}
           resources: {{ toJson .Values.logs.agent.resources }}
           securityContext:
             allowPrivilegeEscalation: false
@@ -80,10 +84,16 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: state, mountPath: /state}
+            {{- if $ca }}
+            - {name: tls, mountPath: /etc/kaon-tls}
+            {{- end }}
             {{- range $i, $path := .Values.logs.agent.paths }}
             - {name: logs-{{ $i }}, mountPath: {{ $path }}, readOnly: true}
             {{- end }}
       volumes:
+        {{- if $ca }}
+        - {name: tls, secret: {secretName: {{ .Values.tls.existingSecret }}, items: [{key: ca.crt, path: ca.crt}]}}
+        {{- end }}
         - {name: state, hostPath: {path: {{ .Values.logs.agent.statePath }}/{{ include "kaon.installation" . }}, type: DirectoryOrCreate}}
         {{- range $i, $path := .Values.logs.agent.paths }}
         - {name: logs-{{ $i }}, hostPath: {path: {{ $path }}}}

@@ -8,7 +8,7 @@ metadata:
 spec:
   type: {{ .Values.gateway.serviceType }}
   selector: {{- include "kaon.labels" . | nindent 4 }}
-  ports: [{name: http, port: 80, targetPort: gateway}]
+  ports: [{name: http, port: {{ include "kaon.port" . }}, targetPort: gateway}]
 ---
 apiVersion: v1
 kind: Service
@@ -17,7 +17,7 @@ metadata:
   labels: {{- include "kaon.labels" . | nindent 4 }}
 spec:
   selector: {{- include "kaon.labels" . | nindent 4 }}
-  ports: [{name: http, port: 80, targetPort: api}]
+  ports: [{name: http, port: {{ include "kaon.port" . }}, targetPort: api}]
 ---
 apiVersion: v1
 kind: Service

@@ -66,30 +66,42 @@ var (
 	shellError    = regexp.MustCompile(`^:(?: line)? ?(\d+): `)
 )
 
-// Command returns what runs a compiled program itself, and a script by its #! line or else by a shell.
-func Command(path string) ([]string, error) {
+// Mend does for a function's script what its instance would, if that might write beside it.
+func Mend(path, name string) {
+	if path, err := entryPoint(path, name); err == nil {
+		_, _, _ = mend(path) // the instance says what is wrong
+	}
+}
+
+// mend returns the file to run in place of one, and its first line. That is nil for a compiled program.
+func mend(path string) (script string, firstLine []byte, _ error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
 	defer file.Close()
 	text, err := io.ReadAll(io.LimitReader(file, 1<<20))
 	if err != nil {
-		return nil, err
-	}
-	if slices.Contains(compiledMagic, string(text[:min(len(text), 4)])) {
-		return []string{path}, file.Chmod(0o755)
+		return "", nil, err
+	} else if slices.Contains(compiledMagic, string(text[:min(len(text), 4)])) {
+		return path, nil, file.Chmod(0o755)
 	}
 
 	// Editors on Windows leave marks that a shell takes for commands.
 	script, clean := path, bytes.TrimPrefix(text, []byte("\ufeff"))
-	firstLine, _, _ := bytes.Cut(clean, []byte("\n"))
+	firstLine, _, _ = bytes.Cut(clean, []byte("\n"))
 	if len(text) < 1<<20 && (len(clean) < len(text) || bytes.HasSuffix(firstLine, []byte("\r"))) {
-		if script, err = writeBeside(path, bytes.ReplaceAll(clean, []byte("\r\n"), []byte("\n"))); err != nil {
-			return nil, err
-		}
+		script, err = writeBeside(path, bytes.ReplaceAll(clean, []byte("\r\n"), []byte("\n")))
 	}
+	return script, append([]byte{}, firstLine...), err
+}
 
+// Command returns what runs a compiled program itself, and a script by its #! line or else by a shell.
+func Command(path string) ([]string, error) {
+	script, firstLine, err := mend(path)
+	if err != nil || firstLine == nil {
+		return []string{path}, err
+	}
 	interpreter := []string{"/bin/sh"}
 	if line, ok := strings.CutPrefix(string(firstLine), "#!"); ok && strings.TrimSpace(line) != "" {
 		interpreter = strings.Fields(line)
@@ -119,6 +131,10 @@ func Command(path string) ([]string, error) {
 
 // writeBeside keeps a cleaned script in the original's folder, where it looks for its other files.
 func writeBeside(path string, text []byte) (string, error) {
+	clean := filepath.Join(filepath.Dir(path), ".unix."+filepath.Base(path))
+	if written, err := os.ReadFile(clean); err == nil && bytes.Equal(written, text) {
+		return clean, nil
+	}
 	temporary, err := os.CreateTemp(filepath.Dir(path), ".partial-")
 	if err != nil {
 		return "", err
@@ -127,6 +143,5 @@ func writeBeside(path string, text []byte) (string, error) {
 	if _, err := temporary.Write(text); err != nil {
 		return "", err
 	}
-	clean := filepath.Join(filepath.Dir(path), ".unix."+filepath.Base(path))
 	return clean, os.Rename(temporary.Name(), clean)
 }

@@ -109,6 +109,10 @@ function start() {
   poll(h("div"), signal, async () => {
     /** @type {import("./types.js").Status} */
     const status = await get("/v1/status");
+    if (!status.namespaces.some((name) => name === "default" || name === session.namespace)) { // the token is for others
+      session.namespace = status.namespaces[0];
+      route(false);
+    }
     const names = [...new Set([...status.namespaces, session.namespace])].sort();
     show(namespaces, names, () => names.map((name) => h("option", { selected: name === session.namespace }, name)));
     /** @param {HTMLElement} element @param {number} n */

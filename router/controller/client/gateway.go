@@ -23,7 +23,7 @@ import (
 type Gateway struct {
 	// URL is the gateway's address, such as http://127.0.0.1:8080.
 	URL string
-	// Token is the admin token, or a function's.
+	// Token has the role to publish or to subscribe. A function's may publish.
 	Token     string
 	Namespace string
 	// HTTP is http.DefaultClient if nil.

@@ -22,6 +22,7 @@ func (e *Error) Error() string { return e.Message }
 const (
 	ReasonBadRequest    = "BadRequest"
 	ReasonUnauthorized  = "Unauthorized"
+	ReasonForbidden     = "Forbidden"
 	ReasonNotFound      = "NotFound"
 	ReasonAlreadyExists = "AlreadyExists"
 	ReasonConflict      = "Conflict"

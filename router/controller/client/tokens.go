@@ -1,0 +1,45 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+// Values of Token.Roles.
+const (
+	RoleAdmin     = "admin"
+	RoleDeploy    = "deploy"
+	RolePublish   = "publish"
+	RoleSubscribe = "subscribe"
+	RoleRead      = "read"
+)
+
+// A Token has its roles in its namespaces, or in all.
+type Token struct {
+	Name          string    `json:"name"`
+	Roles         []string  `json:"roles"`
+	Namespaces    []string  `json:"namespaces,omitempty"`
+	AllNamespaces bool      `json:"allNamespaces,omitempty"`
+	Created       time.Time `json:"created,omitzero"`
+	Expires       time.Time `json:"expires,omitzero"`
+	// Secret is what its holder presents. Only CreateToken gives it.
+	Secret string `json:"secret,omitempty"`
+}
+
+// CreateToken makes up a name for a token that has none.
+func (c *Client) CreateToken(ctx context.Context, token Token) (created Token, err error) {
+	err = c.call(ctx, http.MethodPost, "/v1/tokens", token, &created)
+	return created, err
+}
+
+// Tokens lists those that this client's own may revoke.
+func (c *Client) Tokens(ctx context.Context) ([]Token, error) {
+	return items[Token](ctx, c, "/v1/tokens")
+}
+
+// RevokeToken also ends the connections that were opened with it.
+func (c *Client) RevokeToken(ctx context.Context, name string) error {
+	return c.call(ctx, http.MethodDelete, "/v1/tokens/"+url.PathEscape(name), nil, nil)
+}

@@ -1,0 +1,42 @@
+package pattern
+
+import (
+	"math/rand/v2"
+	"strings"
+	"testing"
+)
+
+func checkMatch(t *testing.T, text string, prefix bool, path string) {
+	p, err := Compile(text, prefix)
+	if path = Normalize(path); err != nil {
+		return
+	}
+	literal, _ := p.Literal()
+	if length, _, ok := p.Match(path); ok && (length > len(path) || !prefix && length != len(path) || !strings.HasPrefix(path, literal)) {
+		t.Errorf("%q, which starts with %q, matches %d bytes of %q", text, literal, length, path)
+	}
+	if own := Normalize(text); !strings.Contains(text, "{") {
+		if _, _, ok := p.Match(own); !ok {
+			t.Errorf("%q does not match itself", text)
+		}
+	}
+}
+
+func FuzzRoutes(f *testing.F) {
+	f.Add("/items/{id:[0-9]{2}}/x", false, "/items/42/x")
+	f.Add("/a%2Fb/é", true, "/a%2fb/%C3%A9/c")
+	f.Fuzz(checkMatch)
+}
+
+func TestRandomRoutesMatchOnlyWhatStartsAsTheyDo(t *testing.T) {
+	random, parts := rand.New(rand.NewPCG(7, 1)), strings.Fields("/ / / a b {x} {y:.*} {z:a|b} { } %2F %61 % é . :")
+	text := func() (s string) {
+		for range random.IntN(6) {
+			s += parts[random.IntN(len(parts))]
+		}
+		return "/" + s
+	}
+	for range 5000 {
+		checkMatch(t, text(), random.IntN(2) == 0, text())
+	}
+}

@@ -1,0 +1,156 @@
+//go:build linux
+
+// Command faults checks that no accepted event is lost, whatever is done to the servers. Run it with "make test-faults".
+//
+// It runs in network and mount namespaces of its own. Start with main.go; ledger.go keeps the account, and faults.go does the harm.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+)
+
+var (
+	kaonPath = flag.String("kaon", "", "the kaon binary to test")
+	seed     = flag.Uint64("seed", 1, "what the order and the lengths of the faults follow from")
+	total    = flag.Int("events", 1_000_000, "the fewest events to have accepted")
+	faults   = flag.Int("faults", 100, "the fewest faults")
+	layouts  = flag.String("layouts", "alone,outside,three", "one server, one on an outside NATS, and three that form a cluster")
+	only     = flag.String("only", "", "cause only the faults with this in their name")
+	wantLoss = flag.Bool("want-loss", false, "succeed only if events are lost, as they must be by a build that is wrong on purpose")
+	natsDir  = flag.String("be-nats", "", "be the outside NATS server, with this folder")
+	inside   = flag.Bool("inside", false, "the namespaces have been made")
+)
+
+func main() {
+	flag.Parse()
+	run := enterNamespaces
+	if *natsDir != "" {
+		run = serveNATS
+	} else if *inside {
+		run = testAll
+	}
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "faults:", err)
+		os.Exit(1)
+	}
+}
+
+// enterNamespaces runs this program again as the first process of a namespace, so that nothing outlives it.
+func enterNamespaces() error {
+	dir, err := os.MkdirTemp("", "kaon-faults-")
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command("unshare", append([]string{"--net", "--pid", "--mount-proc", "--kill-child", "--wd", dir}, append(os.Args, "-inside")...)...)
+	if os.Geteuid() != 0 {
+		cmd.Args = slices.Insert(cmd.Args, 1, "--map-root-user")
+	}
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdout, os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%w; the servers' output is in %s", err, dir)
+	}
+	return os.RemoveAll(dir)
+}
+
+// shares are each layout's part of the events and of the faults, in tenths.
+var shares = map[string]int{"alone": 5, "outside": 3, "three": 2}
+
+func testAll() error {
+	if err := shell("ip link set lo up && mount -t tmpfs none /run && ip link add hub type bridge && ip address add 10.77.0.1/24 dev hub && ip link set hub up"); err != nil {
+		return err
+	}
+	var sum verdict
+	names, parts := strings.Split(*layouts, ","), 0
+	for _, name := range names {
+		if parts += shares[name]; shares[name] == 0 {
+			return fmt.Errorf("there is no layout %q", name)
+		}
+	}
+	for i, name := range names {
+		part := func(n int) int { return (n*shares[name] + parts - 1) / parts }
+		v, err := test(name, rand.New(rand.NewPCG(*seed, uint64(i))), part(*total), part(*faults))
+		if err != nil {
+			return fmt.Errorf("%s, with seed %d: %w", name, *seed, err)
+		}
+		fmt.Printf("%s: %v\n", name, v)
+		sum.add(v)
+	}
+	fmt.Printf("in all, with seed %d: %v\n", *seed, sum)
+	if *wantLoss && sum.lost == 0 {
+		return errors.New("a build that loses events has passed")
+	} else if !*wantLoss && sum.lost+sum.disordered > 0 {
+		return errors.New("events were lost or out of order")
+	}
+	return nil
+}
+
+// test lets a share of the events through before each fault, and causes it while more are on their way.
+func test(layout string, random *rand.Rand, events, count int) (v verdict, _ error) {
+	site, err := newSite(layout, random)
+	defer site.close()
+	if err != nil {
+		return v, err
+	}
+	book := newLedger(site)
+	defer book.stop()
+	var due []fault
+	for n := 1; n <= count; n++ {
+		if len(due) == 0 { // each kind has a turn before any has another
+			due = slices.DeleteFunc(site.faults(), func(f fault) bool { return !strings.Contains(f.name, *only) })
+			if random.Shuffle(len(due), func(i, j int) { due[i], due[j] = due[j], due[i] }); len(due) == 0 {
+				return v, errors.New("-only names none of its faults")
+			}
+		}
+		if err := book.flow(events * n / count); err != nil {
+			return v, err
+		}
+		began := time.Now()
+		if err := due[0].cause(); err != nil {
+			return v, fmt.Errorf("%s: %w", due[0].name, err)
+		} else if err := book.flow(0); err != nil {
+			return v, fmt.Errorf("after %q: %w", due[0].name, err)
+		}
+		fmt.Printf("  %s %d/%d: %s; flowing again after %.1fs, with %d accepted\n", layout, n, count, due[0].name, time.Since(began).Seconds(), book.accepted.Load())
+		due = due[1:]
+	}
+	v, err = book.judge()
+	v.faults = count
+	return v, err
+}
+
+func shell(script string) error {
+	if out, err := exec.Command("sh", "-c", script).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w: %s", script, err, out)
+	}
+	return nil
+}
+
+func until(what string, done func() bool) error {
+	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return errors.New("gave up waiting for " + what)
+		}
+	}
+	return nil
+}
+
+func serveNATS() error {
+	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: 4300, JetStream: true, StoreDir: *natsDir, SyncAlways: true, Authorization: token})
+	if err == nil {
+		s.ConfigureLogger()
+		s.Start()
+		s.WaitForShutdown()
+	}
+	return err
+}

@@ -1,0 +1,134 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/kaon-faas/kaon/router/controller/client"
+)
+
+const token = "faults"
+
+// A node is a server that can be started again.
+type node struct {
+	host, name, data string
+	args             []string
+	cmd              *exec.Cmd
+}
+
+func (n *node) start() error {
+	out, err := os.OpenFile(n.name+".log", os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	defer out.Close()
+	n.cmd = exec.Command(n.args[0], n.args[1:]...)
+	n.cmd.Env, n.cmd.Stdout, n.cmd.Stderr = append(os.Environ(), "KAON_TOKEN="+token), out, out
+	return n.cmd.Start()
+}
+
+func (n *node) end(signal syscall.Signal) {
+	_ = n.cmd.Process.Signal(signal) // fails only if it has ended already
+	_ = n.cmd.Wait()
+}
+
+// instances lists the processes that work in its data folder. All that can be seen here are this program's own.
+func (n *node) instances() (pids []int) {
+	links, _ := filepath.Glob("/proc/[0-9]*/cwd") // the pattern is well formed
+	for _, link := range links {
+		if dir, _ := os.Readlink(link); strings.HasPrefix(dir, n.data+"/run/instances/") {
+			pid, _ := strconv.Atoi(strings.Split(link, "/")[2])
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+// A site is one layout of servers, with the function deployed.
+type site struct {
+	servers []*node
+	// nats is nil unless the bus is outside.
+	nats *node
+	// disk is a small file system, if the data folder is on one.
+	disk, witness string
+	random        *rand.Rand
+	http          *http.Client
+}
+
+func (s *site) api(n *node) *client.Client {
+	return &client.Client{URL: "http://" + n.host + ":8081", Token: token, HTTP: s.http}
+}
+
+func (s *site) awaitReady(n *node) error {
+	return until(n.name+" to be ready", func() bool {
+		response, err := s.http.Get(s.api(n).URL + "/readyz")
+		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+	})
+}
+
+func newSite(layout string, random *rand.Rand) (*site, error) {
+	dir, err := filepath.Abs(layout)
+	s := &site{random: random, witness: dir + "/witness/ran", http: &http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: publishers}}}
+	if err = cmp.Or(err, os.MkdirAll(filepath.Dir(s.witness), 0o700), os.WriteFile(s.witness, nil, 0o600), os.WriteFile(dir+"/f.go", []byte(function), 0o600)); err != nil {
+		return s, err
+	}
+	add := func(host, data string, more ...string) *node {
+		n := &node{host: host, name: fmt.Sprint(dir, "/server-", len(s.servers)), data: data}
+		n.args = append([]string{*kaonPath, "up", "--data-dir", data, "--gateway-addr", host + ":8080", "--api-addr", host + ":8081", "--allow-write", s.witness, "--duplicate-window", "5m"}, more...)
+		s.servers = append(s.servers, n)
+		return n
+	}
+	switch layout {
+	case "alone":
+		s.disk = dir + "/disk"
+		add("127.0.0.1", s.disk+"/data")
+		err = shell(fmt.Sprintf("mkdir %q && mount -t tmpfs -o size=1500m none %[1]q", s.disk))
+	case "outside":
+		s.nats = &node{name: dir + "/nats", args: []string{os.Args[0], "-be-nats", dir + "/nats"}}
+		add("127.0.0.1", dir+"/data", "--nats-url", "nats://127.0.0.1:4300")
+		err = cmp.Or(s.nats.start(), until("NATS", func() bool { conn, err := net.Dial("tcp", "127.0.0.1:4300"); return err == nil && conn.Close() == nil }))
+	case "three":
+		for i := range 3 {
+			host := fmt.Sprint("10.77.0.1", i)
+			n := add(host, fmt.Sprint(dir, "/data-", i), "--cluster-name", fmt.Sprint("s", i), "--cluster-addr", host+":6222", "--cluster-peers", "10.77.0.10:6222,10.77.0.11:6222,10.77.0.12:6222")
+			n.args = append([]string{"nsenter", fmt.Sprint("--net=/run/netns/s", i)}, n.args...)
+			err = cmp.Or(err, shell(fmt.Sprintf(`ip netns add s%d && ip link add to%[1]d master hub up type veth peer name wire netns s%[1]d &&
+				ip -n s%[1]d address add %s/24 dev wire && ip -n s%[1]d link set wire up && ip -n s%[1]d link set lo up`, i, host)))
+		}
+	}
+	for _, n := range s.servers {
+		err = cmp.Or(err, n.start())
+	}
+	for _, n := range s.servers {
+		if err == nil {
+			err = s.awaitReady(n)
+		}
+	}
+	if err != nil {
+		return s, err
+	}
+	return s, shell(fmt.Sprintf(`export KAON_URL=%s KAON_TOKEN=%s; set -e
+		%q fn create --code %q -e RAN=%q --requestsperpod 128 --concurrency 2
+		%[3]q route create --function f --url /f --method POST --retry-for 1h --backoff-max 1s
+		%[3]q mqt create --function f --topic in --retry-for 1h --backoff-max 1s`, s.api(s.servers[0]).URL, token, *kaonPath, dir+"/f.go", s.witness))
+}
+
+func (s *site) close() {
+	for _, n := range append(s.servers, s.nats) {
+		if n != nil && n.cmd != nil && n.cmd.Process != nil {
+			n.end(syscall.SIGKILL)
+		}
+	}
+}
