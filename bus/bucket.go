@@ -56,7 +56,7 @@ func StopWatch(watch jetstream.KeyWatcher) {
 }
 
 // ErrFull means that there is no room for another event. Nothing was stored.
-var ErrFull = errors.New("storage is full; resume paused triggers, let the backlog drain, purge dead letters, or raise --max-storage")
+var ErrFull = errors.New("storage is full; resume paused triggers, let the backlog drain, purge dead letters, raise --max-storage, or make room on the disk")
 
 // IsFull reports whether JetStream refused a write for want of room.
 func IsFull(err error) bool {

@@ -182,7 +182,7 @@ func (b *Bus) MaxStorage() int64 {
 	if b.embedded == nil {
 		return 0
 	}
-	return b.embedded.server.JetStreamConfig().MaxStore
+	return b.embedded.maxStorage
 }
 
 // Connected reports whether the bus can be reached now.
@@ -248,4 +248,12 @@ func Pause(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// Background runs work until stop is called, which returns once work has.
+func Background(work func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var working sync.WaitGroup
+	working.Go(func() { work(ctx) })
+	return func() { cancel(); working.Wait() }
 }

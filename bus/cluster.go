@@ -74,7 +74,7 @@ func (b *Bus) placeHere() *jetstream.Placement {
 	if b.embedded == nil || !b.clustered() {
 		return nil
 	}
-	return &jetstream.Placement{Tags: []string{b.embedded.server.Name()}}
+	return &jetstream.Placement{Tags: []string{b.embedded.server().Name()}}
 }
 
 // readFromLeader stops a replicated stream from answering by its followers, who may not yet have what was just stored.
@@ -107,7 +107,7 @@ func (b *Bus) Await(ctx context.Context, step func(context.Context) error) error
 // caughtUp fails until the embedded server has what its cluster has, so that the next one can be stopped.
 func (b *Bus) caughtUp(context.Context) error {
 	if b.embedded != nil && b.clustered() {
-		if health := b.embedded.server.Healthz(&server.HealthzOptions{}); health.Error != "" {
+		if health := b.embedded.server().Healthz(&server.HealthzOptions{}); health.Error != "" {
 			return errors.New(health.Error)
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"net"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,17 +22,23 @@ const embeddedName = "kaon"
 
 // embedded is the NATS server inside this process.
 type embedded struct {
-	server *server.Server
+	options *server.Options
+	log     *slog.Logger
+	// running is replaced by a new server after a write has failed.
+	running atomic.Pointer[server.Server]
+	disk    disk
 	// own is the one token that the server takes. All other clients come through the door.
 	own string
 
-	addr      net.Addr
-	closeDoor func()
+	addr       net.Addr
+	maxStorage int64
+	// stopMending and closeDoor return once their goroutines have.
+	stopMending, closeDoor func()
 }
 
 func startEmbedded(cfg Config, log *slog.Logger) (_ *embedded, err error) {
-	e := &embedded{own: rand.Text(), closeDoor: func() {}}
-	options := &server.Options{
+	e := &embedded{log: log, own: rand.Text(), disk: disk{dir: cfg.Dir, failed: make(chan struct{}, 1)}}
+	e.options = &server.Options{
 		ServerName:             embeddedName,
 		DontListen:             true,
 		NoSigs:                 true,
@@ -49,34 +54,45 @@ func startEmbedded(cfg Config, log *slog.Logger) (_ *embedded, err error) {
 		SyncAlways:         cfg.SyncInterval == 0,
 		SyncInterval:       cfg.SyncInterval,
 	}
-	if err := cfg.Cluster.configure(options, cfg.Token, cfg.TLS); err != nil {
+	if err := cfg.Cluster.configure(e.options, cfg.Token, cfg.TLS); err != nil {
+		return nil, err
+	} else if err := e.startServer(); err != nil {
 		return nil, err
 	}
-	if e.server, err = server.NewServer(options); err != nil {
-		return nil, fmt.Errorf("configure the bus: %w", err)
+	listener, err := net.Listen("tcp", cfg.Addr)
+	if err != nil {
+		e.stopServer()
+		return nil, fmt.Errorf("start the bus: %w", err)
 	}
-	logger := &serverLog{log: log}
-	e.server.SetLogger(logger, false, false)
-	e.server.Start()
-	for !e.server.ReadyForConnections(25 * time.Millisecond) {
+	e.addr, e.maxStorage, e.stopMending = listener.Addr(), e.server().JetStreamConfig().MaxStore, Background(e.mend)
+	e.closeDoor = Background(func(ctx context.Context) { door.Serve(ctx, listener, cfg.Door, e.InProcessConn, e.own) })
+	return e, nil
+}
+
+func (e *embedded) startServer() error {
+	s, err := server.NewServer(e.options.Clone())
+	if err != nil {
+		return fmt.Errorf("configure the bus: %w", err)
+	}
+	logger := &serverLog{log: e.log, disk: &e.disk}
+	s.SetLogger(logger, false, false)
+	s.Start()
+	for !s.ReadyForConnections(25 * time.Millisecond) {
 		if fatal := logger.fatal.Load(); fatal != nil {
-			e.stop()
-			return nil, fmt.Errorf("start the bus: %s", *fatal)
+			s.Shutdown()
+			s.WaitForShutdown()
+			return fmt.Errorf("start the bus: %s", *fatal)
 		}
 	}
 	logger.started.Store(true)
-
-	listener, err := net.Listen("tcp", cfg.Addr)
-	if err != nil {
-		e.stop()
-		return nil, fmt.Errorf("start the bus: %w", err)
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	var serving sync.WaitGroup
-	serving.Go(func() { door.Serve(ctx, listener, cfg.Door, e.server.InProcessConn, e.own) })
-	e.addr, e.closeDoor = listener.Addr(), func() { cancel(); serving.Wait() }
-	return e, nil
+	e.running.Store(s)
+	return nil
 }
+
+func (e *embedded) server() *server.Server { return e.running.Load() }
+
+// InProcessConn connects to the server that is running now.
+func (e *embedded) InProcessConn() (net.Conn, error) { return e.server().InProcessConn() }
 
 func splitAddr(addr string) (host string, port int, _ error) {
 	host, text, err := net.SplitHostPort(addr)
@@ -90,15 +106,21 @@ func splitAddr(addr string) (host string, port int, _ error) {
 }
 
 func (e *embedded) clientOptions() []nats.Option {
-	return []nats.Option{nats.InProcessServer(e.server), nats.Token(e.own)}
+	return []nats.Option{nats.InProcessServer(e), nats.Token(e.own)}
+}
+
+func (e *embedded) stopServer() {
+	s := e.server()
+	if s.JetStreamIsClustered() {
+		s.LameDuckShutdown() // which first hands over the streams that it leads
+	}
+	s.Shutdown()
+	s.WaitForShutdown()
 }
 
 func (e *embedded) stop() {
-	if e.server.JetStreamIsClustered() {
-		e.server.LameDuckShutdown() // which first hands over the streams that it leads
-	}
-	e.server.Shutdown()
-	e.server.WaitForShutdown()
+	e.stopMending()
+	e.stopServer()
 	e.closeDoor()
 }
 
@@ -106,6 +128,7 @@ func (e *embedded) stop() {
 // start-up for startEmbedded to return, where the server's own logger would exit.
 type serverLog struct {
 	log     *slog.Logger
+	disk    *disk
 	started atomic.Bool
 	fatal   atomic.Pointer[string]
 }
@@ -121,11 +144,13 @@ func (l *serverLog) Fatalf(format string, v ...any) {
 func (l *serverLog) Errorf(format string, v ...any) { l.Warnf(format, v...) }
 
 func (l *serverLog) Warnf(format string, v ...any) {
-	level := slog.LevelWarn
-	if text := fmt.Sprintf(format, v...); strings.Contains(text, "connect to route") || strings.HasPrefix(text, "Waiting for routing") || strings.HasSuffix(text, "with a meta leader") { // which it says every second while a peer restarts
+	level, text := slog.LevelWarn, fmt.Sprintf(format, v...)
+	if strings.Contains(text, "connect to route") || strings.HasPrefix(text, "Waiting for routing") || strings.HasSuffix(text, "with a meta leader") { // which it says every second while a peer restarts
+		level = slog.LevelDebug
+	} else if l.disk.notice(text) {
 		level = slog.LevelDebug
 	}
-	l.log.Log(context.Background(), level, "the bus reported a problem", "error", fmt.Sprintf(format, v...))
+	l.log.Log(context.Background(), level, "the bus reported a problem", "error", text)
 }
 
 func (*serverLog) Noticef(string, ...any) {}

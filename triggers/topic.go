@@ -111,21 +111,24 @@ func (r *runner) prepareTopic(ctx context.Context, t *resource.MessageQueueTrigg
 
 	return func(ctx context.Context) error {
 		r.judge(subscribed)
-		g, ctx := errgroup.WithContext(ctx)
 		all := r.stretches()
-		for _, replays := range []bool{false, true} {
-			g.Go(func() error {
-				for _, s := range all {
-					if s.Replay != replays {
-						continue
-					} else if err := r.copy(ctx, t, s); err != nil {
-						return err
-					}
-					r.Queue.SetMark(s.mark, backlog.Mark{})
+		copyAll := func(ctx context.Context, replays bool) error {
+			for _, s := range all {
+				if s.Replay != replays {
+					continue
+				} else if err := r.copy(ctx, t, s); err != nil {
+					return err
 				}
-				return nil
-			})
+				r.Queue.SetMark(s.mark, backlog.Mark{})
+			}
+			return nil
 		}
+		if len(all) == 1 { // as it nearly always is, which spares an idle trigger a goroutine
+			return copyAll(ctx, false)
+		}
+		g, ctx := errgroup.WithContext(ctx)
+		g.Go(func() error { return copyAll(ctx, false) })
+		g.Go(func() error { return copyAll(ctx, true) })
 		return g.Wait()
 	}, nil
 }
@@ -133,7 +136,7 @@ func (r *runner) prepareTopic(ctx context.Context, t *resource.MessageQueueTrigg
 // copy returns nil only at the end of a stretch.
 func (r *runner) copy(ctx context.Context, t *resource.MessageQueueTrigger, s *stretch) error {
 	header := queueHeader(t, s.Topic)
-	return r.Topics.Read(ctx, s.name(), s.cursor, s.Until, func(m *topics.Message) error {
+	take := func(m *topics.Message) error {
 		submissions := r.submissions(t, header, binding.NATS.Others(m.Raw), m.Events, m.Flaw, s.Filter)
 		for i, submission := range submissions {
 			if s.Replay {
@@ -150,7 +153,11 @@ func (r *runner) copy(ctx context.Context, t *resource.MessageQueueTrigger, s *s
 			return r.Queue.Advance(ctx, s.mark, m.Cursor)
 		}
 		return nil
-	})
+	}
+	if s.Until == 0 {
+		return r.Topics.Follow(ctx, s.name(), s.cursor, take)
+	}
+	return r.Topics.Read(ctx, s.name(), s.cursor, s.Until, take)
 }
 
 // Replay has a trigger take again what its topic still holds from a place on,

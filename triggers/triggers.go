@@ -154,17 +154,12 @@ func (s *Set) start(ctx context.Context) error {
 			}
 		}
 	}
-	s.dropMarks(func(uid string) bool { return !exists[uid] })
-	return nil
-}
-
-// dropMarks removes triggers' marks, whose names start with their UID and a slash.
-func (s *Set) dropMarks(gone func(uid string) bool) {
-	for mark := range s.Queue.Marks("") {
-		if uid, _, _ := strings.Cut(mark, "/"); gone(uid) {
+	for mark := range s.Queue.Marks("") { // whose names start with their trigger's UID and a slash
+		if uid, _, _ := strings.Cut(mark, "/"); !exists[uid] {
 			s.Queue.SetMark(mark, backlog.Mark{})
 		}
 	}
+	return nil
 }
 
 func (s *Set) onChange(kind resource.Kind, key resource.Key) {
@@ -238,7 +233,9 @@ func (s *Set) replace(ctx context.Context, n name, force bool) error {
 			<-old.done
 		}
 		if t == nil || string(t.GetUID()) != old.origin.UID {
-			s.dropMarks(func(uid string) bool { return uid == old.origin.UID })
+			for mark := range s.Queue.Marks(old.origin.UID + "/") {
+				s.Queue.SetMark(mark, backlog.Mark{})
+			}
 		}
 	}
 

@@ -71,7 +71,7 @@ func (q *Queue) tidy(ctx context.Context, deep bool) error {
 			defer q.mu.Unlock()
 			if r.Mark != "" && !marksSaved {
 				marksSaved = true
-				for name, mark := range q.marks {
+				for name, mark := range q.marks.matching("") {
 					q.setMark(name, mark)
 				}
 			}
@@ -93,7 +93,7 @@ func (q *Queue) tidy(ctx context.Context, deep bool) error {
 // needed is about what the journal would take with nothing stale in it.
 func (q *Queue) needed() int64 {
 	const markSize = 256
-	return q.live + int64(len(q.seen))*seenSize + int64(len(q.marks))*markSize
+	return q.live + int64(len(q.seen))*seenSize + int64(q.marks.count)*markSize
 }
 
 func (q *Queue) slack() int64 { return min(32<<20, q.MaxBytes/4) }

@@ -14,7 +14,6 @@ import (
 	"errors"
 	"log/slog"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -89,7 +88,7 @@ type Queue struct {
 	seen     map[ID]int64 // when each identity was accepted
 	seenList fifo[ID]
 	history  [2]history // of invocations that nobody awaits, and of the others
-	marks    map[string]Mark
+	marks    markSet
 	blobOf   map[ID]bus.Blob
 	freed    map[string]bool // blobs that can go
 	watchers map[ID]chan struct{}
@@ -210,7 +209,7 @@ func (q *Queue) noteFull(origin Origin, why error) {
 
 // offer takes an event if there is room.
 func (q *Queue) offer(ctx context.Context, r *record) (Receipt, error) {
-	if q.journal.Busy() {
+	if q.journal.Busy() && !q.bus.DiskFull() {
 		if err := q.journal.Sync(ctx); err != nil {
 			return Receipt{}, err
 		}
@@ -301,7 +300,7 @@ func (q *Queue) room(origin Origin, function string, size int64) error {
 	switch {
 	case q.used.count >= most.count:
 		return errTooMany
-	case q.used.count > 0 && q.used.bytes+int64(len(q.seen))*seenSize+size > most.bytes:
+	case q.bus.DiskFull(), q.used.count > 0 && q.used.bytes+int64(len(q.seen))*seenSize+size > most.bytes:
 		return bus.ErrFull
 	}
 	return nil
@@ -328,66 +327,6 @@ func (q *Queue) forgetSeen(now time.Time) {
 	for oldest := now.Add(-q.Window).UnixNano(); q.seenList.len() > 0 && q.seen[q.seenList.first()] < oldest; {
 		delete(q.seen, q.seenList.pop())
 	}
-}
-
-// Marks returns the marks whose names start with prefix. They are durable after the next Sync.
-func (q *Queue) Marks(prefix string) map[string]Mark {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	marks := map[string]Mark{}
-	for name, mark := range q.marks {
-		if strings.HasPrefix(name, prefix) {
-			marks[name] = mark
-		}
-	}
-	return marks
-}
-
-// Mark returns one mark, with an empty Note if there is none.
-func (q *Queue) Mark(name string) Mark {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.marks[name]
-}
-
-// SetMark stores a mark or, if it has no Note, removes it. It does not wait; see Sync.
-func (q *Queue) SetMark(name string, mark Mark) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.setMark(name, mark)
-}
-
-func (q *Queue) setMark(name string, mark Mark) {
-	if q.marks[name] = mark; mark.Note == "" {
-		delete(q.marks, name)
-	}
-	r := record{kind: kindMark, note: mark.Note, Submission: Submission{Mark: name, Position: mark.Position}}
-	q.journal.Append(r.encode(), nil)
-}
-
-// Advance moves a mark past what gave no event. It blocks only while the journal is busy.
-func (q *Queue) Advance(ctx context.Context, name string, position uint64) error {
-	q.mu.Lock()
-	q.advance(name, position)
-	q.mu.Unlock()
-	if q.journal.Busy() {
-		return q.Sync(ctx)
-	}
-	return nil
-}
-
-func (q *Queue) advance(name string, position uint64) {
-	if q.moveMark(name, position) {
-		q.setMark(name, q.marks[name])
-	}
-}
-
-func (q *Queue) moveMark(name string, position uint64) bool {
-	mark, known := q.marks[name]
-	if known = known && position > mark.Position; known {
-		q.marks[name] = Mark{position, mark.Note}
-	}
-	return known
 }
 
 // Sync blocks until every change made so far is durable.

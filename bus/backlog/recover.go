@@ -20,7 +20,7 @@ func Open(ctx context.Context, b *bus.Bus, cfg Config) (_ *Queue, err error) {
 	q := &Queue{
 		Config: cfg, bus: b, blobs: b.Blobs(blobBucket), chores: make(chan struct{}, 1), complaints: rate.Sometimes{Interval: time.Minute},
 		entries: map[ID]*entry{}, lines: map[lineKey]*line{}, lanes: map[Lane]*lane{}, shares: map[Origin]*usage{}, tails: map[uint64]*entry{},
-		seen: map[ID]int64{}, marks: map[string]Mark{}, blobOf: map[ID]bus.Blob{}, freed: map[string]bool{}, watchers: map[ID]chan struct{}{},
+		seen: map[ID]int64{}, marks: markSet{byOwner: map[string]map[string]Mark{}}, blobOf: map[ID]bus.Blob{}, freed: map[string]bool{}, watchers: map[ID]chan struct{}{},
 	}
 	q.alarm = time.AfterFunc(time.Hour, q.onAlarm)
 	q.alarm.Stop()
@@ -72,9 +72,7 @@ func (p *replay) take(at journal.Place, text []byte) error {
 	}
 	switch e := p.entries[r.ID]; {
 	case r.kind == kindMark:
-		if p.marks[r.Mark] = (Mark{r.Position, r.note}); r.note == "" {
-			delete(p.marks, r.Mark)
-		}
+		p.marks.set(r.Mark, Mark{r.Position, r.note})
 	case r.kind == kindEvent && e != nil:
 		e.event = at
 	case r.kind == kindEvent:

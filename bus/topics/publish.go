@@ -113,6 +113,9 @@ func (t *Topics) publish(ctx context.Context, name Name, batch []events.Event, l
 
 // reserve measures the stream now and then, and more often when it seems full.
 func (t *Topics) reserve(ctx context.Context, size, limit int64) error {
+	if limit < t.maxBytes && t.bus.DiskFull() {
+		return bus.ErrFull
+	}
 	t.mu.Lock()
 	age := time.Since(t.measured)
 	stale := age > time.Second || t.used+size > limit && age > 20*time.Millisecond

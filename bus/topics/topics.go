@@ -2,7 +2,7 @@
 // subjects that any NATS client may publish and subscribe to. A message's
 // sequence in that stream is its cursor.
 //
-// Start with topics.go. publish.go shares one fsync among publishers; trim.go bounds the history.
+// Start with topics.go. publish.go shares one fsync among publishers; follow.go one consumer among triggers; trim.go bounds the history.
 package topics
 
 import (
@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -49,6 +50,9 @@ type Topics struct {
 	maxBytes int64
 	atomic   bool
 	publisher
+
+	tailing sync.Mutex
+	tail    *tail
 }
 
 // Open creates the stream if need be. On the embedded bus it gives it two fifths of the storage.
@@ -187,8 +191,12 @@ type Message struct {
 // Read calls each for the topic's messages after a cursor, in order, up to
 // until or, if that is 0, until ctx ends or each fails.
 func (t *Topics) Read(ctx context.Context, name Name, after, until uint64, each func(*Message) error) error {
+	return t.bus.Read(ctx, bus.Span{Stream: streamName, Subject: name.subject(), After: after, Until: until}, t.decoding(ctx, name, each))
+}
+
+func (t *Topics) decoding(ctx context.Context, name Name, each func(*Message) error) func(*bus.Stored) error {
 	source := name.Source()
-	return t.bus.Read(ctx, bus.Span{Stream: streamName, Subject: name.subject(), After: after, Until: until}, func(stored *bus.Stored) (err error) {
+	return func(stored *bus.Stored) (err error) {
 		m := &Message{Cursor: stored.Sequence, Raw: FromNATS(stored.Header, stored.Data)}
 		// The name is the publisher's word, so it must not reach into another topic.
 		if blob := stored.Header.Get(blobHeader); strings.HasPrefix(blob, name.subject()+" ") {
@@ -210,7 +218,7 @@ func (t *Topics) Read(ctx context.Context, name Name, after, until uint64, each 
 			m.Events = []events.Event{plain}
 		}
 		return each(m)
-	})
+	}
 }
 
 // FromNATS leaves out the headers that are meant for a NATS server, or for Kaon.

@@ -98,9 +98,13 @@ func (t *Trimmer) purge(ctx context.Context, cut uint64) error {
 	if err != nil {
 		return err
 	}
+	info, err := t.Topics.info(ctx, jetstream.WithSubjectFilter(">"))
+	if err != nil {
+		return err
+	}
 	held, common := map[string]uint64{}, cut
 	for name, cursor := range holds {
-		if cursor >= cut {
+		if cursor >= cut || info.State.Subjects[name.subject()] == 0 {
 			continue
 		}
 		next, err := t.Topics.next(ctx, name.subject(), cursor)
@@ -118,10 +122,6 @@ func (t *Trimmer) purge(ctx context.Context, cut uint64) error {
 		return t.Topics.stream.Purge(ctx, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(last+1))
 	}
 	if err := through("", common); err != nil || len(held) == 0 {
-		return err
-	}
-	info, err := t.Topics.info(ctx, jetstream.WithSubjectFilter(">"))
-	if err != nil {
 		return err
 	}
 	for subject := range info.State.Subjects {

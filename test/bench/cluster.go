@@ -31,7 +31,7 @@ func cleanCluster() {
 	_, _ = kubectl(nil, strings.Fields("delete pod bench-proxy --ignore-not-found --grace-period 1")...)
 }
 
-// clusterPaths reaches one function's pod alone, through the proxies in a pod of their own, and through Kaon.
+// clusterPaths reaches one function's pod alone, and through the proxies in a pod of their own.
 func (r *rig) clusterPaths() ([]path, error) {
 	var failure error
 	do := func(stdin io.Reader, line string, more ...string) string {
@@ -39,7 +39,7 @@ func (r *rig) clusterPaths() ([]path, error) {
 		failure = cmp.Or(failure, err)
 		return out
 	}
-	if err := cmp.Or(r.deploy("shared", "noop.js", "--requestsperpod", "64", "--concurrency", "1", "--retainpods", "1"), r.deploy("default", "noop.js"), r.kaon("fn", "test", "--name", "shared")); err != nil {
+	if err := r.kaon("fn", "test", "--name", "shared"); err != nil {
 		return nil, err
 	}
 	var alone string
@@ -55,11 +55,12 @@ func (r *rig) clusterPaths() ([]path, error) {
 
 	// The pod gets this program through its input, and asks for as much of the processors as Kaon does.
 	const pod = `{apiVersion: v1, kind: Pod, metadata: {name: bench-proxy}, spec: {containers: [{name: proxy, image: %q, resources: %s, command: [sh, -c, %q]}]}}`
-	const script = "until [ -x /tmp/bench ]; do sleep 0.1; done; /tmp/bench -proxy-to %s -listen :8001 & exec /tmp/bench -proxy-to %[1]s -listen :8002 -pool-buffers"
+	const script = "until [ -x /tmp/bench ]; do sleep 0.1; done; /tmp/bench -be proxy -to %s -listen :8001 & exec /tmp/bench -be tuned-proxy -to %[1]s -listen :8002"
 	const server = "--namespace kaon get statefulset kaon --output jsonpath={..containers[0]."
 	do(strings.NewReader(fmt.Sprintf(pod, do(nil, server+"image}"), do(nil, server+"resources}"), fmt.Sprintf(script, alone))), "apply --filename -")
 	do(nil, "wait --for condition=Ready pod/bench-proxy")
 	do(self, "exec --stdin bench-proxy -- sh -c", "cat > /tmp/new && chmod +x /tmp/new && mv /tmp/new /tmp/bench && sleep 1")
 	proxy := do(nil, "get pod bench-proxy --output jsonpath={.status.podIP}")
-	return r.pathsBy(alone, proxy+":8001", proxy+":8002"), failure
+	root := []string{"/"}
+	return []path{{name: aloneName, addr: alone, targets: root}, {name: proxyName, addr: proxy + ":8001", targets: root}, {name: tunedName, addr: proxy + ":8002", targets: root}}, failure
 }

@@ -1,16 +1,17 @@
 package main
 
 import (
-	"errors"
+	"cmp"
+	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
-	"text/tabwriter"
+	"strings"
 	"time"
+
+	"github.com/kaon-faas/kaon/events"
 )
 
 // An eventPath is one way to have an event stored and then delivered.
@@ -21,81 +22,114 @@ type eventPath struct {
 	idle    func() bool
 }
 
-func number(url string) (int, error) {
-	response, err := http.Get(url)
-	if err != nil {
-		return 0, err
+// number is -1 if there is none to be had.
+func (r *rig) number(url string) int {
+	text, _ := r.get(url)
+	if n, err := strconv.Atoi(string(text)); err == nil {
+		return n
 	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	if err != nil {
-		return 0, err
-	}
-	return strconv.Atoi(string(text))
+	return -1
 }
 
-func (r *rig) eventPaths() ([]eventPath, error) {
-	alone, err := r.serveFunction("count.js")
-	if err != nil {
-		return nil, err
-	}
-	queue, err := r.serve(exec.Command(os.Args[0], "-proxy-to", alone, "-queue-dir", filepath.Join(r.dir, "queue")))
-	queueIdle := func() bool { n, err := number("http://" + queue); return err == nil && n == 0 }
-	kaonIdle := func() bool { backlogs, err := r.api.Backlogs(r.ctx, ""); return err == nil && len(backlogs) == 0 }
-	counter := "http://" + r.gateway + "/count"
-	return []eventPath{
-			{path{name: "Plain JetStream work queue", addr: queue, target: "/"}, "http://" + alone, queueIdle},
-			{path{"Kaon, published to a topic", r.gateway, "/_kaon/default/topics/bench", "Authorization: Bearer " + r.api.Token + "\r\n"}, counter, kaonIdle},
-			{path{"Kaon, asynchronous calls", r.gateway, "/count", "Prefer: respond-async\r\n"}, counter, kaonIdle},
-		}, errors.Join(err,
-			r.deploy("count", "count.js", "--method", "GET", "--requestsperpod", "64", "--concurrency", "1", "--retainpods", "1"),
-			r.kaon("mqt", "create", "--function", "count", "--topic", "bench"))
+func (r *rig) drained() bool {
+	backlogs, err := r.api.Backlogs(r.ctx, "")
+	return err == nil && len(backlogs) == 0
 }
 
-// deliveryRate publishes for a round, and times until the function has had every event that was accepted.
-func (r *rig) deliveryRate(p eventPath) (rate float64, accept time.Duration, _ error) {
-	before, err := number(p.counter)
-	if err != nil {
-		return 0, 0, err
-	}
-	began := time.Now()
-	sent, err := load(p.path, http.StatusAccepted, 64, *duration)
-	if err != nil {
-		return 0, 0, err
-	}
-	if err := r.until("the events to be delivered", func() bool { n, _ := number(p.counter); return n >= before+sent.calls }); err != nil {
-		return 0, 0, err
-	}
-	took := time.Since(began)
-	if err := r.until("the queue to be empty", p.idle); err != nil {
-		return 0, 0, err
-	}
-	if after, err := number(p.counter); err != nil || after != before+sent.calls {
-		return 0, 0, errors.Join(err, fmt.Errorf("%d events were accepted, and %d delivered", sent.calls, after-before))
-	}
-	return float64(sent.calls) / took.Seconds(), sent.p50, nil
+func (r *rig) deployCounter() error {
+	return cmp.Or(r.deploy("count", "", oneInstance...), r.kaon("mqt", "create", "--name", "count", "--function", "count", "--topic", "bench"))
 }
 
 func (r *rig) compareEvents() error {
-	paths, err := r.eventPaths()
+	alone, err := r.serve(aloneName, os.Args[0], "-be", "function")
+	queue, queueErr := r.serve("Plain JetStream work queue", os.Args[0], "-be", "queue", "-to", alone.addr, "-queue-dir", filepath.Join(r.dir, "queue"))
+	if err := cmp.Or(err, queueErr, r.deployCounter()); err != nil {
+		return err
+	}
+	counter := "http://" + r.gateway + "/count"
+	paths := []eventPath{
+		{queue, "http://" + alone.addr, func() bool { return r.number("http://"+queue.addr) == 0 }},
+		{r.through("Kaon, published to a topic", "_kaon/default/topics/bench", "Authorization: Bearer "+r.api.Token+"\r\n"), counter, r.drained},
+		{r.through("Kaon, asynchronous calls", "count", "Prefer: respond-async\r\n"), counter, r.drained},
+	}
+	all, err := inTurns(len(paths), warmUps, *rounds, func(i int) ([]float64, error) { return r.deliveryRate(paths[i]) })
+	if err := cmp.Or(err, r.profileLoad("topic", paths[1].path, http.StatusAccepted), r.profileLoad("async", paths[2].path, http.StatusAccepted)); err != nil {
+		return err
+	}
+	return printTable("Path\tEvents/s\tAgainst the work queue\tp50 to the 202, in ms", len(paths), func(i int) []string {
+		return []string{paths[i].name, all[i][0].summary(0), all[i][0].against(all[0][0]).summary(2), all[i][1].summary(1)}
+	})
+}
+
+// deliveryRate publishes for a round, and times until the function has had every event that was accepted.
+func (r *rig) deliveryRate(p eventPath) ([]float64, error) {
+	before, began := r.number(p.counter), time.Now()
+	sent, err := load(p.path, http.StatusAccepted, 64, *duration)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", p.name, err)
+	}
+	took, err := r.awaitDelivery(p, began, before, sent.calls)
+	return []float64{float64(sent.calls) / took.Seconds(), sent.p50.Seconds() * 1e3}, err
+}
+
+// awaitDelivery fails unless each event comes exactly once.
+func (r *rig) awaitDelivery(p eventPath, began time.Time, before, accepted int) (time.Duration, error) {
+	err := r.until("the events to be delivered", func() bool { return r.number(p.counter) >= before+accepted })
+	took := time.Since(began)
+	if err = cmp.Or(err, r.until("the queue to be empty", p.idle)); err == nil && r.number(p.counter) != before+accepted {
+		err = fmt.Errorf("%d events were accepted, and %d delivered", accepted, r.number(p.counter)-before)
+	}
+	return took, err
+}
+
+func (r *rig) drainBacklogs() error {
+	sizes := []int{*backlog / 10, *backlog}
+	all, err := inTurns(len(sizes), 0, *longRuns, func(i int) ([]float64, error) {
+		fresh, err := newRig(r.ctx, r.shared)
+		if err != nil {
+			return nil, err
+		}
+		defer fresh.close()
+		return fresh.drain(sizes[i])
+	})
 	if err != nil {
 		return err
 	}
-	rates, latencies := make([][]float64, len(paths)), make([][]float64, len(paths))
-	for round := -warmUps; round < *rounds; round++ {
-		for i, p := range paths {
-			rate, accept, err := r.deliveryRate(p)
-			if err != nil {
-				return fmt.Errorf("%s: %w", p.name, err)
-			} else if round >= 0 {
-				rates[i], latencies[i] = append(rates[i], rate), append(latencies[i], accept.Seconds()*1e3)
-			}
+	return printTable("Events\tDelivered in a second\tAgainst the smaller\tPeak resident MiB", len(sizes), func(i int) []string {
+		return []string{strconv.Itoa(sizes[i]), all[i][0].summary(0), all[i][0].against(all[0][0]).summary(2), all[i][1].summary(0)}
+	})
+}
+
+// drain publishes to a paused trigger, and times from its resuming. The peak of memory is that of both.
+func (r *rig) drain(size int) ([]float64, error) {
+	err := cmp.Or(r.deployCounter(), r.kaon("mqt", "pause", "--name", "count"))
+	data := []byte(strings.Repeat("x", 1024))
+	for sent := 0; sent < size && err == nil; sent += 1000 {
+		batch := make([]events.Event, min(1000, size-sent))
+		for i := range batch {
+			batch[i] = events.Event{ID: strconv.Itoa(sent + i), Source: "/bench", Type: "bench", DataContentType: "text/plain", Data: data}
 		}
+		err = r.publish("bench", batch)
 	}
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(w, "Path\tEvents/s\tAgainst the work queue\tp50 to the 202, in ms")
-	for i, p := range paths {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", p.name, summary(rates[i], 0), ratio(rates[i], rates[0]), summary(latencies[i], 1))
+	began := time.Now()
+	if err = cmp.Or(err, r.kaon("mqt", "resume", "--name", "count")); err != nil {
+		return nil, err
 	}
-	return w.Flush()
+	took, err := r.awaitDelivery(eventPath{counter: "http://" + r.gateway + "/count", idle: r.drained}, began, 0, size)
+	return []float64{float64(size) / took.Seconds(), memory(r.server, peak)}, err
+}
+
+func (r *rig) publish(topic string, batch []events.Event) error {
+	body, err := json.Marshal(batch)
+	if err != nil {
+		return err
+	}
+	c, err := dial(r.gateway)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	const head = "POST /_kaon/default/topics/%s HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer %s\r\nContent-Type: application/cloudevents-batch+json\r\nContent-Length: %d\r\n\r\n%s"
+	_, err = c.call(fmt.Appendf(nil, head, topic, r.api.Token, len(body), body), http.StatusAccepted)
+	return err
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"net"
+	"os/exec"
 	"slices"
 	"strings"
 	"time"
@@ -27,8 +28,16 @@ func dial(addr string) (*caller, error) {
 	return &caller{Conn: conn, reader: bufio.NewReader(conn)}, conn.SetDeadline(time.Now().Add(5 * time.Minute))
 }
 
-func (p path) post() []byte {
-	return []byte("POST " + p.target + " HTTP/1.1\r\nHost: bench\r\n" + p.header + "Content-Type: application/octet-stream\r\nContent-Length: 1024\r\n\r\n" + strings.Repeat("x", 1024))
+// A path is one way to reach a function, or several, which the connections share out.
+type path struct {
+	name, addr, header string
+	targets            []string
+	// process is the one that is measured, if it is on this machine.
+	process *exec.Cmd
+}
+
+func (p path) post(connection int) []byte {
+	return []byte("POST " + p.targets[connection%len(p.targets)] + " HTTP/1.1\r\nHost: bench\r\n" + p.header + "Content-Type: application/octet-stream\r\nContent-Length: 1024\r\n\r\n" + strings.Repeat("x", 1024))
 }
 
 // call fails on any answer but one with that status, which if it is 200 must be the function's.
@@ -54,7 +63,7 @@ type result struct {
 
 // load keeps one call in flight on each connection, for a time.
 func load(p path, status, connections int, d time.Duration) (result, error) {
-	request, began := p.post(), time.Now()
+	began := time.Now()
 	took := make([][]time.Duration, connections)
 	var g errgroup.Group
 	for i := range connections {
@@ -64,6 +73,7 @@ func load(p path, status, connections int, d time.Duration) (result, error) {
 				return err
 			}
 			defer c.Close()
+			request := p.post(i)
 			for len(took[i]) == 0 || time.Since(began) < d {
 				latency, err := c.call(request, status)
 				if err != nil {

@@ -1,5 +1,7 @@
-// Command bench measures Kaon against a bare reverse proxy and a plain work
-// queue, in one interleaved run. Run it with "make bench".
+// Command bench measures Kaon against bare servers, a bare reverse proxy and a
+// plain work queue, in one interleaved run. Run it with "make bench".
+//
+// Start with main.go. rig.go runs the processes, and each part has a file.
 package main
 
 import (
@@ -7,7 +9,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"net/http"
 	"os"
 	"os/signal"
 	"runtime"
@@ -16,30 +17,44 @@ import (
 	"syscall"
 	"text/tabwriter"
 	"time"
-
-	"github.com/kaon-faas/kaon/storage/resource"
 )
 
 var (
-	kaonPath    = flag.String("kaon", "", "the kaon binary to measure")
-	rounds      = flag.Int("rounds", 15, "rounds of each measurement")
-	duration    = flag.Duration("duration", time.Second, "length of one round")
-	colds       = flag.Int("cold-starts", 30, "cold starts to time in each language")
-	proxyTo     = flag.String("proxy-to", "", "be the bare proxy, in front of this address")
-	parts       = flag.String("parts", "calls,events,cold-starts", "what to measure")
-	queueDir    = flag.String("queue-dir", "", "with -proxy-to, be the plain work queue, which is kept in this folder")
-	listen      = flag.String("listen", "", "as the proxy, listen here and not on an inherited socket")
-	onCluster   = flag.Bool("cluster", false, "measure the release that \"make cluster-install\" made")
-	poolBuffers = flag.Bool("pool-buffers", false, "as the proxy, reuse buffers")
+	kaonPath  = flag.String("kaon", "", "the kaon binary to measure")
+	wanted    = flag.String("parts", "calls,languages,events,cold-starts,idle,functions,backlog", "what to measure")
+	rounds    = flag.Int("rounds", 9, "rounds of each short measurement")
+	longRuns  = flag.Int("long-rounds", 3, "rounds of those that restart a server or drain a backlog")
+	duration  = flag.Duration("duration", time.Second, "length of one round")
+	colds     = flag.Int("cold-starts", 100, "cold starts to time in each language")
+	functions = flag.Int("functions", 5000, "functions to deploy")
+	backlog   = flag.Int("backlog", 1_000_000, "events in the larger backlog")
+	profiles  = flag.String("profiles", "", "a folder for the server's profiles")
+	onCluster = flag.Bool("cluster", false, "measure the release that \"make cluster-install\" made")
+
+	be       = flag.String("be", "", "be a baseline: function, proxy, tuned-proxy or queue")
+	proxyTo  = flag.String("to", "", "the function's address, for a proxy or the queue")
+	queueDir = flag.String("queue-dir", "", "the queue's folder")
+	listen   = flag.String("listen", "", "as a baseline, listen here and not on an inherited socket")
 )
+
+var parts = map[string]struct {
+	title string
+	run   func(*rig) error
+}{
+	"calls":       {"Calls to a Go function that wait for their answer.", (*rig).compareCalls},
+	"languages":   {"Calls to other languages' functions, with requestsPerPod 64.", (*rig).compareLanguages},
+	"events":      {"Events accepted on disk and delivered, from 64 publishers.", (*rig).compareEvents},
+	"cold-starts": {"A function's first call, from a warm pool.", (*rig).coldStarts},
+	"idle":        {"A server with nothing to do.", (*rig).idle},
+	"functions":   {"Functions with a route and a trigger each, of which 50 are busy.", (*rig).manyFunctions},
+	"backlog":     {"Backlogs that are drained.", (*rig).drainBacklogs},
+}
 
 func main() {
 	flag.Parse()
 	run := measure
-	if *queueDir != "" {
-		run = serveWorkQueue
-	} else if *proxyTo != "" {
-		run = serveProxy
+	if *be != "" {
+		run = serveBaseline
 	}
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -47,95 +62,84 @@ func main() {
 	}
 }
 
-// A path is one way to reach the function.
-type path struct{ name, addr, target, header string }
-
-// warmUps is the rounds that are not counted.
-const warmUps = 3
-
 func measure() error {
 	if *kaonPath == "" {
 		return errors.New("give -kaon, or run \"make bench\"")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	r, err := newRig(ctx)
+	fmt.Printf("No-op functions, 1 KiB POSTs, %d cores shared with the load. Medians (lowest-highest).\n", runtime.NumCPU())
+	cache, err := os.MkdirTemp("", "kaon-bench-")
 	if err != nil {
 		return err
 	}
-	defer r.close()
-	fmt.Printf("No-op Node.js function, 1 KiB POSTs, %d cores shared with the load. Medians of %d rounds of %v (lowest-highest).\n", runtime.NumCPU(), *rounds, *duration)
-	for name := range strings.SplitSeq(*parts, ",") {
-		switch name {
-		case "calls":
-			fmt.Print("\nCalls that wait for their answer.\n\n")
-			err = r.compareCalls()
-		case "events":
-			fmt.Print("\nEvents accepted on disk and delivered, from 64 publishers.\n\n")
-			err = r.compareEvents()
-		case "cold-starts":
-			fmt.Printf("\nWhat a cold start from a warm pool adds to a call, over %d functions each.\n\n", *colds)
-			err = r.coldStarts()
-		default:
-			err = fmt.Errorf("-parts has no %q", name)
+	defer os.RemoveAll(cache)
+	for name := range strings.SplitSeq(*wanted, ",") {
+		part, known := parts[name]
+		if !known {
+			return fmt.Errorf("-parts has no %q", name)
 		}
+		fmt.Printf("\n%s\n\n", part.title)
+		r, err := newRig(ctx, cache)
 		if err != nil {
 			return err
+		}
+		err = part.run(r)
+		if r.close(); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	return nil
 }
 
-func (r *rig) compareCalls() error {
-	paths, err := r.paths()
-	if err == nil {
-		err = compare(paths)
+// A series has one figure for each round.
+type series []float64
+
+// against compares within each round.
+func (s series) against(baseline series) series {
+	ratios := make(series, len(s))
+	for round := range ratios {
+		ratios[round] = s[round] / baseline[round]
 	}
-	if err != nil {
-		return err
-	}
-	instances, err := r.api.Instances(r.ctx, resource.KindFunction, resource.Key{Name: "default"})
-	fmt.Printf("\nWith the defaults, Kaon came to %d instances.\n", len(instances))
-	return err
+	return ratios
 }
 
-// compare takes turns between the paths, so that whatever else the machine does falls on all alike.
-func compare(paths []path) error {
-	const bare, tuned = 1, 2
-	rates, latencies := make([][]float64, len(paths)), make([][]float64, len(paths))
-	for round := -warmUps; round < *rounds; round++ {
-		for i, p := range paths {
-			busy, busyErr := load(p, http.StatusOK, 64, *duration)
-			alone, aloneErr := load(p, http.StatusOK, 1, *duration/4)
-			if err := errors.Join(busyErr, aloneErr); err != nil {
-				return fmt.Errorf("%s: %w", p.name, err)
+func (s series) quantile(q float64) float64 {
+	return slices.Sorted(slices.Values(s))[int(q*float64(len(s)-1)+0.5)]
+}
+
+func (s series) summary(digits int) string {
+	return fmt.Sprintf("%.*f (%.*f-%.*f)", digits, s.quantile(0.5), digits, slices.Min(s), digits, slices.Max(s))
+}
+
+// inTurns measures n things in turn for each round, so that whatever else the machine does falls on all alike.
+// The result has, for each thing, a series for each of its figures.
+func inTurns(n, warmUps, rounds int, measure func(i int) ([]float64, error)) ([][]series, error) {
+	all := make([][]series, n)
+	for round := -warmUps; round < rounds; round++ {
+		for i := range n {
+			figures, err := measure(i)
+			if err != nil {
+				return nil, err
+			} else if round == 0 {
+				all[i] = make([]series, len(figures))
 			}
-			if round >= 0 {
-				rates[i], latencies[i] = append(rates[i], busy.rate), append(latencies[i], alone.p50.Seconds()*1e6)
+			for j := range all[i] {
+				all[i][j] = append(all[i][j], figures[j])
 			}
 		}
 	}
+	return all, nil
+}
+
+const warmUps = 3
+
+// printTable takes a heading with tabs between its cells.
+func printTable(heading string, rows int, row func(i int) []string) error {
 	w := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(w, "Path\tCalls/s, 64 connections\tAgainst the bare proxy\tAgainst the tuned one\tp50 in µs, 1 connection")
-	for i, p := range paths {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", p.name, summary(rates[i], 0), ratio(rates[i], rates[bare]), ratio(rates[i], rates[tuned]), summary(latencies[i], 0))
+	fmt.Fprintln(w, heading)
+	for i := range rows {
+		fmt.Fprintln(w, strings.Join(row(i), "\t"))
 	}
 	return w.Flush()
-}
-
-// ratio compares within each round.
-func ratio(rates, baseline []float64) string {
-	ratios := make([]float64, len(rates))
-	for round := range ratios {
-		ratios[round] = rates[round] / baseline[round]
-	}
-	return summary(ratios, 2)
-}
-
-func quantile(values []float64, q float64) float64 {
-	return slices.Sorted(slices.Values(values))[min(len(values)-1, int(q*float64(len(values))))]
-}
-
-func summary(values []float64, digits int) string {
-	return fmt.Sprintf("%.*f (%.*f-%.*f)", digits, quantile(values, 0.5), digits, slices.Min(values), digits, slices.Max(values))
 }

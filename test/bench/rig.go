@@ -1,58 +1,52 @@
 package main
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
+	"embed"
 	"errors"
 	"fmt"
-	"log/slog"
+	"io"
+	"io/fs"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
-	"text/tabwriter"
 	"time"
 
-	"github.com/kaon-faas/kaon/executor/runtimes"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage/disk"
-	"github.com/kaon-faas/kaon/storage/resource"
 )
 
-var sources = map[string]string{
-	"noop.js":  `module.exports = async () => ({ status: 200, body: "ok" });`,
-	"count.js": `let n = 0; module.exports = async ({request}) => ({ status: 200, body: request.method === "GET" ? String(n) : (n++, "ok") });`,
-	"noop.py":  "def main():\n    return 'ok'\n",
-	"flask.py": "from flask import request\ndef main():\n    return 'ok' if request.method else ''\n",
-}
+//go:embed testdata function.go
+var sources embed.FS
 
-// rig is the processes that are measured.
+// A rig is one server with a data folder of its own, and the baselines that it is compared with.
 type rig struct {
-	ctx     context.Context
-	dir     string
-	started []*exec.Cmd
-	api     *client.Client
-	gateway string
+	ctx context.Context
+	// shared outlasts the rig. It has the sources, and the Go function once that has been built.
+	dir, shared string
+	server      *exec.Cmd
+	baselines   []*exec.Cmd
+	api         *client.Client
+	gateway     string
 	// variables point the command line at a server that is not the rig's own.
 	variables []string
 }
 
-func newRig(ctx context.Context) (r *rig, err error) {
-	r = &rig{ctx: ctx}
-	if r.dir, err = os.MkdirTemp("", "kaon-bench-"); err != nil {
+func newRig(ctx context.Context, shared string) (r *rig, err error) {
+	r = &rig{ctx: ctx, shared: shared}
+	if err := os.CopyFS(shared, sources); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
+	} else if r.dir, err = os.MkdirTemp(shared, "rig"); err != nil {
 		return nil, err
 	}
-	for name, source := range sources {
-		err = errors.Join(err, os.WriteFile(filepath.Join(r.dir, name), []byte(source), 0o600))
-	}
-	if err == nil && *onCluster {
+	if *onCluster {
 		err = r.findRelease()
-	} else if err == nil {
+	} else {
 		err = r.startKaon()
 	}
 	if err != nil {
@@ -61,40 +55,45 @@ func newRig(ctx context.Context) (r *rig, err error) {
 	return r, err
 }
 
+func stop(cmd *exec.Cmd) {
+	if cmd != nil && cmd.Process != nil {
+		_ = cmd.Process.Signal(syscall.SIGTERM)
+		_ = cmd.Wait() // it was told to end
+	}
+}
+
 func (r *rig) close() {
 	if *onCluster {
 		cleanCluster()
 	}
-	for _, cmd := range r.started {
-		_ = cmd.Process.Signal(syscall.SIGTERM)
-		_ = cmd.Wait() // it was told to end
+	for _, cmd := range append(r.baselines, r.server) {
+		stop(cmd)
 	}
 	_ = os.RemoveAll(r.dir)
 }
 
-func (r *rig) start(cmd *exec.Cmd) error {
-	cmd.Stderr = os.Stderr
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	r.started = append(r.started, cmd)
-	return nil
-}
+func (r *rig) source(name string) string { return filepath.Join(r.shared, "testdata", name) }
 
-// serve starts a command that listens on the socket it inherits, and returns that address.
-func (r *rig) serve(cmd *exec.Cmd) (string, error) {
+// serve starts a command that listens on the socket it inherits.
+func (r *rig) serve(name string, command ...string) (path, error) {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
-		return "", err
+		return path{}, err
 	}
 	defer listener.Close()
 	file, err := listener.File()
 	if err != nil {
-		return "", err
+		return path{}, err
 	}
 	defer file.Close()
-	cmd.ExtraFiles = []*os.File{file}
-	return listener.Addr().String(), r.start(cmd)
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.ExtraFiles, cmd.Stderr, r.baselines = []*os.File{file}, os.Stderr, append(r.baselines, cmd)
+	return path{name: name, addr: listener.Addr().String(), targets: []string{"/"}, process: cmd}, cmd.Start()
+}
+
+// through is the way to a function by its route.
+func (r *rig) through(name, function, header string) path {
+	return path{name: name, addr: r.gateway, targets: []string{"/" + function}, header: header, process: r.server}
 }
 
 func (r *rig) command(args ...string) *exec.Cmd {
@@ -116,129 +115,76 @@ func (r *rig) kaon(args ...string) error {
 }
 
 func (r *rig) until(what string, done func() bool) error {
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
-		if r.ctx.Err() != nil || time.Now().After(deadline) {
+	for began := time.Now(); !done(); time.Sleep(min(time.Since(began)/100+2*time.Millisecond, 100*time.Millisecond)) {
+		if r.ctx.Err() != nil || time.Since(began) > 10*time.Minute {
 			return errors.New("gave up waiting for " + what)
 		}
 	}
 	return nil
 }
 
+// startKaon returns once the server says that it is ready.
 func (r *rig) startKaon() error {
 	const anyPort = "127.0.0.1:0"
-	if err := r.start(r.command("up", "--gateway-addr", anyPort, "--api-addr", anyPort, "--bus-addr", anyPort)); err != nil {
-		return err
+	r.server = r.command("up", "--gateway-addr", anyPort, "--api-addr", anyPort, "--bus-addr", anyPort)
+	if r.server.Stderr = os.Stderr; r.server.Start() != nil {
+		return errors.New("cannot run " + *kaonPath)
 	}
 	return r.until("kaon up", func() bool {
 		data := filepath.Join(r.dir, "data")
 		r.api = &client.Client{URL: disk.ReadAddress(data), Token: disk.ReadToken(data)}
 		info, err := r.api.Info(r.ctx)
 		r.gateway = strings.TrimPrefix(info.GatewayURL, "http://")
+		if err == nil {
+			_, err = r.get(info.GatewayURL + "/readyz")
+		}
 		return err == nil
 	})
 }
 
-func (r *rig) deploy(name, file string, flags ...string) error {
-	return r.kaon(append([]string{"fn", "create", "--name", name, "--code", filepath.Join(r.dir, file), "--url", "/" + name, "--method", "POST"}, flags...)...)
-}
-
-// serveFunction runs a function in Kaon's Node.js runtime, with no Kaon, and returns its address.
-func (r *rig) serveFunction(file string) (string, error) {
-	set, err := runtimes.Unpack(filepath.Join(r.dir, "runtimes-"+file), runtimes.Config{Node: "node", Log: slog.Default()})
+func (r *rig) get(url string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(r.ctx, http.MethodGet, url, nil)
 	if err != nil {
-		return "", err
+		return nil, err
+	} else if strings.HasPrefix(url, r.api.URL) {
+		request.Header.Set("Authorization", "Bearer "+r.api.Token)
 	}
-	node, err := set.Command(r.ctx, &resource.Runtime{Image: "fission/node-env"}, 0)
-	if err != nil {
-		return "", err
-	}
-	node.Env = append(node.Env, "KAON_LISTEN_FD=3")
-	alone, err := r.serve(node)
-	if err != nil {
-		return "", err
-	}
-	body, _ := json.Marshal(map[string]string{"filepath": filepath.Join(r.dir, file)}) // strings always marshal
-	response, err := http.Post("http://"+alone+"/v2/specialize", "application/json", bytes.NewReader(body))
-	if err != nil {
-		return "", err
-	}
-	return alone, response.Body.Close()
-}
-
-// paths runs the same function in the same runtime alone, behind the proxy, and in Kaon.
-func (r *rig) paths() ([]path, error) {
-	if *onCluster {
-		return r.clusterPaths()
-	}
-	alone, err := r.serveFunction("noop.js")
+	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return nil, err
 	}
-	proxy, err := r.serve(exec.Command(os.Args[0], "-proxy-to", alone))
-	tuned, tunedErr := r.serve(exec.Command(os.Args[0], "-proxy-to", alone, "-pool-buffers"))
-	return r.pathsBy(alone, proxy, tuned), errors.Join(err, tunedErr, r.deploy("shared", "noop.js", "--requestsperpod", "64"), r.deploy("default", "noop.js"))
-}
-
-func (r *rig) pathsBy(alone, proxy, tuned string) []path {
-	return []path{
-		{"The function alone", alone, "/", ""},
-		{"Bare net/http reverse proxy", proxy, "/", ""},
-		{"The same, tuned with a buffer pool", tuned, "/", ""},
-		{"Kaon, one instance (requestsPerPod 64)", r.gateway, "/shared", ""},
-		{"Kaon, defaults (requestsPerPod 1)", r.gateway, "/default", ""},
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, errors.New(response.Status)
 	}
+	return io.ReadAll(response.Body)
 }
 
-// coldStarts times each new function's first call, less its second.
-func (r *rig) coldStarts() error {
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(w, "Language\tp50 in ms\tp90 in ms\tHighest in ms")
-	for i, language := range []struct{ name, image, file string }{
-		{"Node.js", "fission/node-env", "noop.js"}, {"Python", "fission/python-env", "noop.py"}, {"Python with Flask", "fission/python-env", "flask.py"},
-	} {
-		if *onCluster && i > 0 { // each takes seconds there
-			break
-		}
-		env := "cold" + strconv.Itoa(i)
-		if err := r.kaon("env", "create", "--name", env, "--image", language.image); err != nil {
-			return err
-		}
-		var added []float64
-		for n := range *colds {
-			took, err := r.coldStart(env, env+"-"+strconv.Itoa(n), language.file)
-			if err != nil {
+// profile saves the server's profiles of a load, if they were asked for. It is not part of any measurement.
+func (r *rig) profile(name string, load func(time.Duration) error) error {
+	if *profiles == "" {
+		return nil
+	}
+	loaded := make(chan error, 1)
+	go func() { loaded <- load(6 * time.Second) }()
+	save := func(kind, query string) error {
+		text, err := r.get(r.api.URL + "/debug/pprof/" + kind + query)
+		return cmp.Or(err, os.WriteFile(filepath.Join(*profiles, name+"."+kind), text, 0o600))
+	}
+	return cmp.Or(save("profile", "?seconds=5"), save("heap", "?gc=1"), <-loaded)
+}
+
+// deploy takes a file of testdata, or "" for the Go function, which is built only once.
+func (r *rig) deploy(name, file string, flags ...string) error {
+	code := []string{"--code", r.source(file)}
+	if file == "" {
+		built := filepath.Join(r.shared, "function")
+		if _, err := os.Stat(built); err != nil {
+			if err := cmp.Or(r.kaon("pkg", "create", "--name", "built", "--env", "go", "--src", built+".go"), r.kaon("pkg", "getdeploy", "--name", "built", "--output", built)); err != nil {
 				return err
 			}
-			added = append(added, took.Seconds()*1e3)
 		}
-		fmt.Fprintf(w, "%s\t%.1f\t%.1f\t%.1f\n", language.name, quantile(added, 0.5), quantile(added, 0.9), quantile(added, 1))
+		code = []string{"--env", "go", "--deploy", built}
 	}
-	return w.Flush()
-}
-
-func (r *rig) coldStart(env, name, file string) (time.Duration, error) {
-	if err := r.deploy(name, file, "--env", env); err != nil {
-		return 0, err
-	}
-	// Its three instances being all that the environment has shows that the function has none.
-	err := r.until("the pool to fill", func() bool {
-		instances, _ := r.api.Instances(r.ctx, resource.KindEnvironment, resource.Key{Name: env})
-		for _, in := range instances {
-			if in.State != "Warm" {
-				return false
-			}
-		}
-		return len(instances) == 3
-	})
-	if err != nil {
-		return 0, err
-	}
-	c, err := dial(r.gateway)
-	if err != nil {
-		return 0, err
-	}
-	defer c.Close()
-	cold, coldErr := c.call(path{target: "/" + name}.post(), http.StatusOK)
-	warm, warmErr := c.call(path{target: "/" + name}.post(), http.StatusOK)
-	return cold - warm, errors.Join(coldErr, warmErr, r.kaon("fn", "delete", "--name", name))
+	return r.kaon(append(append([]string{"fn", "create", "--name", name, "--url", "/" + name, "--method", "POST", "--method", "GET"}, code...), flags...)...)
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -18,11 +17,7 @@ import (
 // fsyncs each publish, with fasthttp on both sides and the bus in the same
 // process. It does no routing, retrying or accounting, and waits for no ack.
 // A GET says how many messages it holds.
-func serveWorkQueue() error {
-	listener, err := net.FileListener(os.NewFile(3, "listener"))
-	if err != nil {
-		return err
-	}
+func serveWorkQueue(listener net.Listener) error {
 	bus, err := server.NewServer(&server.Options{DontListen: true, NoSigs: true, JetStream: true, StoreDir: *queueDir, SyncAlways: true})
 	if err != nil {
 		return err

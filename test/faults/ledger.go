@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	_ "embed"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,19 +17,8 @@ import (
 	"github.com/kaon-faas/kaon/router/controller/client"
 )
 
-// function writes down each event once it has worked on it. It is the only witness of what ran.
-const function = `package main
-
-
-var ran, _ = os.OpenFile(os.Getenv("RAN"), os.O_APPEND|os.O_WRONLY, 0)
-
-func Handler(w http.ResponseWriter, r *http.Request) {
-	time.Sleep(2 * time.Millisecond)
-	if _, err := ran.WriteString(r.Header.Get("Ce-Id") + "\n"); err != nil {
-		w.WriteHeader(500)
-	}
-}
-`
+//go:embed testdata/witness.go
+var function string
 
 const (
 	// An event's ID is its key and its number within that key, in a line of this size.

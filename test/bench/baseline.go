@@ -9,21 +9,24 @@ import (
 	"sync"
 )
 
-// serveProxy is the baseline: the standard library's reverse proxy, on the
-// listener that it inherits. It keeps its connections to the function, without
-// which it would be an easy mark.
-func serveProxy() error {
+func serveBaseline() error {
 	open := func() (net.Listener, error) { return net.FileListener(os.NewFile(3, "listener")) }
 	if *listen != "" {
 		open = func() (net.Listener, error) { return net.Listen("tcp", *listen) }
 	}
 	listener, err := open()
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
+	case *be == "function":
+		return http.Serve(listener, http.HandlerFunc(Handler))
+	case *be == "queue":
+		return serveWorkQueue(listener)
 	}
+	// The proxy keeps its connections to the function, without which it would be an easy mark.
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: *proxyTo})
 	proxy.Transport = &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true}
-	if *poolBuffers {
+	if *be == "tuned-proxy" {
 		proxy.BufferPool = &buffers{sync.Pool{New: func() any { return new([32 << 10]byte) }}}
 	}
 	return http.Serve(listener, proxy)

@@ -1,0 +1,107 @@
+package backlog
+
+import (
+	"context"
+	"maps"
+	"strings"
+)
+
+// markSet keeps marks by their owner, which is their name up to its first slash.
+type markSet struct {
+	byOwner map[string]map[string]Mark
+	count   int
+}
+
+func ownerOf(name string) string {
+	owner, _, _ := strings.Cut(name, "/")
+	return owner
+}
+
+func (s *markSet) get(name string) Mark { return s.byOwner[ownerOf(name)][name] }
+
+// set removes a mark that has no Note.
+func (s *markSet) set(name string, mark Mark) {
+	owner := ownerOf(name)
+	owned := s.byOwner[owner]
+	if owned == nil {
+		owned = map[string]Mark{}
+		s.byOwner[owner] = owned
+	}
+	s.count -= len(owned)
+	if owned[name] = mark; mark.Note == "" {
+		delete(owned, name)
+	}
+	if s.count += len(owned); len(owned) == 0 {
+		delete(s.byOwner, owner)
+	}
+}
+
+// matching takes a prefix that is empty or has its owner's slash.
+func (s *markSet) matching(prefix string) map[string]Mark {
+	found := map[string]Mark{}
+	if prefix == "" {
+		for _, owned := range s.byOwner {
+			maps.Copy(found, owned)
+		}
+		return found
+	}
+	for name, mark := range s.byOwner[ownerOf(prefix)] {
+		if strings.HasPrefix(name, prefix) {
+			found[name] = mark
+		}
+	}
+	return found
+}
+
+// Marks returns the marks whose names start with prefix, which is empty or has a slash. They are durable after the next Sync.
+func (q *Queue) Marks(prefix string) map[string]Mark {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.marks.matching(prefix)
+}
+
+// Mark returns one mark, with an empty Note if there is none.
+func (q *Queue) Mark(name string) Mark {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.marks.get(name)
+}
+
+// SetMark stores a mark or, if it has no Note, removes it. It does not wait; see Sync.
+func (q *Queue) SetMark(name string, mark Mark) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.setMark(name, mark)
+}
+
+func (q *Queue) setMark(name string, mark Mark) {
+	q.marks.set(name, mark)
+	r := record{kind: kindMark, note: mark.Note, Submission: Submission{Mark: name, Position: mark.Position}}
+	q.journal.Append(r.encode(), nil)
+}
+
+// Advance moves a mark past what gave no event. It blocks only while the journal is busy.
+func (q *Queue) Advance(ctx context.Context, name string, position uint64) error {
+	q.mu.Lock()
+	q.advance(name, position)
+	q.mu.Unlock()
+	if q.journal.Busy() {
+		return q.Sync(ctx)
+	}
+	return nil
+}
+
+func (q *Queue) advance(name string, position uint64) {
+	if q.moveMark(name, position) {
+		q.setMark(name, q.marks.get(name))
+	}
+}
+
+func (q *Queue) moveMark(name string, position uint64) bool {
+	mark := q.marks.get(name)
+	moves := mark.Note != "" && position > mark.Position
+	if moves {
+		q.marks.set(name, Mark{position, mark.Note})
+	}
+	return moves
+}

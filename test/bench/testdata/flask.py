@@ -1,0 +1,5 @@
+from flask import request
+
+
+def main():
+    return "ok" if request.method else ""
