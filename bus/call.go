@@ -3,13 +3,8 @@ package bus
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
-	"strconv"
-	"strings"
 	"time"
-
-	"github.com/nats-io/nats.go"
 
 	"github.com/kaon-faas/kaon/events"
 )
@@ -72,70 +67,6 @@ var (
 	// ErrAbandoned means that the other end gave the call up.
 	ErrAbandoned = errors.New("the call was abandoned")
 )
-
-const (
-	callSubject = "kaon._call."
-	callHeader  = "Kaon-Call"
-	notPiped    = -2
-	// maxHeaderBytes is JetStream's limit, less room for the framing.
-	maxHeaderBytes = 65535 - 256
-)
-
-// message puts the call in CloudEvents binary mode. from names the sender's end of its link.
-func (c *Call) message(from linkID) (*nats.Msg, error) {
-	length := int64(notPiped)
-	if c.Body != nil {
-		length = c.Length
-	}
-	link := make([]byte, 0, 96)
-	link = append(append(link, from.node...), ' ')
-	link = append(strconv.AppendUint(link, from.number, 10), ' ')
-	link = append(strconv.AppendInt(link, c.Deadline.UnixMilli(), 10), ' ')
-	link = append(append(strconv.AppendInt(link, length, 10), ' '), c.Route...)
-
-	msg := &nats.Msg{Header: make(nats.Header, 8), Data: c.Event.Data}
-	values, size := make([]string, 0, 8), 0
-	add := func(name, value string) {
-		values = append(values, value)
-		msg.Header[name] = values[len(values)-1:]
-		size += len(name) + len(value) + len(": \r\n")
-	}
-	for name, value := range c.Event.Headers() {
-		add(name, value)
-	}
-	add(callHeader, string(link))
-	add(requestHeader, c.Request.Encode())
-	if size > maxHeaderBytes {
-		return nil, ErrTooLarge
-	}
-	return msg, nil
-}
-
-func decodeCall(msg *nats.Msg) (c *Call, from linkID, err error) {
-	c = &Call{Request: DecodeRequest(msg.Header.Get(requestHeader))}
-	c.Event.Data = msg.Data
-	for name, values := range msg.Header {
-		if err := c.Event.SetHeader(name, values[0]); err != nil {
-			return nil, from, err
-		}
-	}
-	_, function, _ := strings.Cut(strings.TrimPrefix(msg.Subject, callSubject), ".")
-	c.Namespace, c.Function, _ = strings.Cut(function, ".")
-
-	rest := msg.Header.Get(callHeader)
-	from.node, rest, _ = strings.Cut(rest, " ")
-	var numbers [3]int64
-	for i := range numbers {
-		var text string
-		text, rest, _ = strings.Cut(rest, " ")
-		if numbers[i], err = strconv.ParseInt(text, 10, 64); err != nil {
-			return nil, from, fmt.Errorf("malformed call: %w", err)
-		}
-	}
-	from.number, c.Deadline, c.Length = uint64(numbers[0]), time.UnixMilli(numbers[1]), numbers[2]
-	c.Route, _, _ = strings.Cut(rest, " ")
-	return c, from, nil
-}
 
 const answerFixed = 2 + 8 + 4
 

@@ -3,8 +3,8 @@ package bus
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -105,15 +105,15 @@ func (c *Caller) Call(ctx context.Context, call *Call) (*Answer, error) {
 	}
 }
 
+var heads = sync.Pool{New: func() any { return new([]byte) }}
+
 func (c *Caller) try(ctx context.Context, r *route, call *Call) (*Answer, error) {
 	id := linkID{node: r.node.name, number: c.numbers.Add(1)}
-	msg, err := call.message(id)
-	if err != nil {
-		return nil, err
+	scratch := heads.Get().(*[]byte)
+	head := call.appendHeaders((*scratch)[:0], id)
+	if *scratch = head; len(head) > maxHeaderBytes {
+		return nil, ErrTooLarge
 	}
-	msg.Subject = callSubject + r.term + "." + call.Namespace + "." + call.Function
-	msg.Reply = r.node.replySubject(noQueueToken, id)
-
 	l := r.node.open(ctx, id, r.frames, func(l *link) {
 		if l.expect(); call.Body != nil {
 			l.wantBody = func() { go upload(l, call.Body) }
@@ -123,13 +123,10 @@ func (c *Caller) try(ctx context.Context, r *route, call *Call) (*Answer, error)
 		r.node.release(l)
 		return nil, errNoQueue
 	}
-	if err := c.bus.conn.PublishMsg(msg); err != nil {
-		r.node.release(l)
-		if errors.Is(err, nats.ErrReconnectBufExceeded) {
-			return nil, errNoQueue
-		}
-		return nil, fmt.Errorf("publish the call: %w", err)
-	}
+	r.node.calls.add(callSubject+r.term+"."+call.Namespace+"."+call.Function, l, func(b []byte) []byte {
+		return append(appendSized(b, func(b []byte) []byte { return append(b, head...) }), call.Event.Data...)
+	})
+	heads.Put(scratch)
 
 	f, err := l.next()
 	var answer *Answer
@@ -142,7 +139,7 @@ func (c *Caller) try(ctx context.Context, r *route, call *Call) (*Answer, error)
 	case err == nil && f.kind == frameHead:
 		answer.Body = &answerBody{pipe{link: l, granted: true}}
 		return answer, nil
-	case err != nil && (f == nil || f.kind != frameFailure) && !errors.Is(err, errNoQueue):
+	case err != nil && f.kind != frameFailure && !errors.Is(err, errNoQueue):
 		l.send(frameAbandon, nil)
 	}
 	r.node.release(l)

@@ -4,17 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-
-	"github.com/nats-io/nats.go"
 )
 
 // An Incoming is a call as its dispatcher sees it. Exactly one of Answer,
 // Stream and Fail tells the caller how it went; Fail may also cut a Stream short.
 type Incoming struct {
 	*Call
-	link    *link
-	queued  *nats.Msg  // nil once the call has left the queue
-	waiting *occupancy // nil if it was never let in
+	link     *link
+	place    *place // nil once the call has left the queue
+	admitted bool
 }
 
 // Context ends when the caller has gone, or the handler has returned.
@@ -22,13 +20,10 @@ func (in *Incoming) Context() context.Context { return in.link.ctx }
 
 // Dequeue gives up the call's place in its function's queue. It is safe to repeat.
 func (in *Incoming) Dequeue() {
-	if in.queued == nil {
-		return
-	} else if in.waiting != nil {
-		in.waiting.leave(in.queued)
+	if in.place != nil {
+		in.place.leave(in.admitted)
+		in.place = nil
 	}
-	_ = in.link.node.conn.Publish(in.queued.Reply, nil) // fails only with the connection, which ends the term
-	in.queued = nil
 }
 
 // Answer sends a whole answer, whose Data is at most MaxInline bytes.

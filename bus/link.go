@@ -8,8 +8,6 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
-
-	"github.com/nats-io/nats.go"
 )
 
 // A link is one end of the conversation about one call: the answer, piped
@@ -24,10 +22,12 @@ type link struct {
 	ctx context.Context
 	end context.CancelCauseFunc
 
-	inbox    chan *frame  // nil if no numbered frame is expected
+	inbox    chan content // nil if no numbered frame is expected
 	wantBody func()       // called once, when the other end first asks for the piped body
 	silence  atomic.Int32 // heartbeats since the last frame from the other end
-	sent     atomic.Uint32
+	// parcel is the number of the first call in the message that carried this one.
+	parcel   atomic.Uint64
+	sent     uint32 // under the outbox's lock
 	received uint32 // owned by the node's subscription
 	beats    int    // heartbeats that the link has lived through, owned by the node's run
 
@@ -64,58 +64,61 @@ const (
 func (k frameKind) numbered() bool { return k != frameCredit && k != frameAbandon && k != framePing }
 
 type frame struct {
+	content
+	id     linkID
+	serial uint32
+}
+
+type content struct {
 	kind    frameKind
-	id      linkID
-	serial  uint32
 	payload []byte
 }
 
 const frameFixed = 1 + 4 + 8 + 1
 
-var frameBuffers = sync.Pool{New: func() any { return new([]byte) }}
-
 // send publishes one frame, whose payload fill appends. A failure to send ends the link.
 func (l *link) send(kind frameKind, fill func([]byte) []byte) {
-	var serial uint32
-	if kind.numbered() {
-		serial = l.sent.Add(1)
-	}
-	buffer := frameBuffers.Get().(*[]byte)
-	defer frameBuffers.Put(buffer)
-	b := append((*buffer)[:0], byte(kind))
-	b = binary.BigEndian.AppendUint32(b, serial)
-	b = binary.BigEndian.AppendUint64(b, l.id.number)
-	b = append(append(b, byte(len(l.id.node))), l.id.node...)
-	if fill != nil {
-		b = fill(b)
-	}
-	*buffer = b
+	l.node.frames.add(l.peer, l, func(b []byte) []byte {
+		var serial uint32
+		if kind.numbered() {
+			l.sent++
+			serial = l.sent
+		}
+		if b = l.appendHead(b, kind, serial); fill != nil {
+			b = fill(b)
+		}
+		return b
+	})
+}
 
-	msg := nats.Msg{Subject: l.peer, Data: b}
-	if kind == framePing {
-		msg.Reply = l.node.replySubject(goneToken, l.id) // the server answers here if the peer has gone
-	}
-	if l.node.conn.PublishMsg(&msg) != nil {
+func (l *link) appendHead(b []byte, kind frameKind, serial uint32) []byte {
+	b = binary.BigEndian.AppendUint32(append(b, byte(kind)), serial)
+	b = binary.BigEndian.AppendUint64(b, l.id.number)
+	return append(append(b, byte(len(l.id.node))), l.id.node...)
+}
+
+// ping has a message of its own, to which the server answers if the peer has gone.
+func (l *link) ping() {
+	data := appendSized(nil, func(b []byte) []byte { return l.appendHead(b, framePing, 0) })
+	if l.node.conn.PublishRequest(l.peer, l.node.replySubject(goneToken, l.id), data) != nil {
 		l.end(ErrLost)
 	}
 }
 
-// decodeFrame returns nil for what is not a frame.
-func decodeFrame(b []byte) *frame {
+func decodeFrame(b []byte) (f frame, ok bool) {
 	if len(b) < frameFixed || len(b) < frameFixed+int(b[13]) {
-		return nil
+		return f, false
 	}
 	end := frameFixed + int(b[13])
-	return &frame{
-		kind:    frameKind(b[0]),
+	return frame{
+		content: content{frameKind(b[0]), b[end:]},
 		serial:  binary.BigEndian.Uint32(b[1:]),
 		id:      linkID{number: binary.BigEndian.Uint64(b[5:]), node: string(b[frameFixed:end])},
-		payload: b[end:],
-	}
+	}, true
 }
 
 // receive takes a frame from the node's subscription. It never blocks.
-func (l *link) receive(f *frame) {
+func (l *link) receive(f frame) {
 	l.silence.Store(0)
 	switch {
 	case f.kind.numbered():
@@ -124,7 +127,7 @@ func (l *link) receive(f *frame) {
 			return
 		}
 		select {
-		case l.inbox <- f:
+		case l.inbox <- f.content:
 		default: // the sender ignored the window
 			l.end(ErrLost)
 		}
@@ -140,7 +143,7 @@ func (l *link) receive(f *frame) {
 }
 
 // expect makes room for a head, a window of data, and an end.
-func (l *link) expect() { l.inbox = make(chan *frame, window+2) }
+func (l *link) expect() { l.inbox = make(chan content, window+2) }
 
 func (l *link) creditChannel() chan struct{} {
 	l.creditsOnce.Do(func() { l.credits = make(chan struct{}, window) })
@@ -162,7 +165,7 @@ func (l *link) grant(n byte) {
 
 // next returns the next numbered frame, or the failure that the other end
 // sent. Frames that arrived before the link ended are still delivered.
-func (l *link) next() (f *frame, err error) {
+func (l *link) next() (f content, err error) {
 	select {
 	case f = <-l.inbox:
 	case <-l.ctx.Done():

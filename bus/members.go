@@ -28,38 +28,35 @@ type Responder func(ctx context.Context, question []byte) ([]byte, error)
 
 // Respond answers the questions asked under name until ctx ends, each in its own goroutine.
 func (b *Bus) Respond(ctx context.Context, name string, respond Responder) error {
-	questions, err := b.conn.SubscribeSync(askSubject + name)
+	return b.respond(ctx, name, respond, func(ctx context.Context) error { <-ctx.Done(); return nil })
+}
+
+// respond answers for as long as meanwhile runs.
+func (b *Bus) respond(ctx context.Context, name string, respond Responder, meanwhile func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	answering := &workers[*nats.Msg]{idle: make(chan *nats.Msg), do: func(question *nats.Msg) {
+		data, err := respond(ctx, question.Data)
+		answer := &nats.Msg{Data: data}
+		if err != nil && ctx.Err() != nil {
+			err = ErrNobody
+		} else if most := b.conn.MaxPayload(); int64(len(data)) > most {
+			err = fmt.Errorf("the answer is over the bus's limit of %d bytes for a message", most)
+		}
+		if err != nil {
+			answer = &nats.Msg{Header: nats.Header{errorHeader: {err.Error()}}}
+		}
+		_ = question.RespondMsg(answer) // the asker times out
+	}}
+	questions, err := b.conn.Subscribe(askSubject+name, answering.start)
 	if err != nil {
 		return err
 	}
-	return b.respond(ctx, questions, respond)
-}
-
-func (b *Bus) respond(ctx context.Context, questions *nats.Subscription, respond Responder) error {
-	var answering sync.WaitGroup
-	defer answering.Wait()
-	defer func() { _ = questions.Unsubscribe() }()
-	for {
-		question, err := questions.NextMsgWithContext(ctx)
-		if ctx.Err() != nil {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		answering.Go(func() {
-			data, err := respond(ctx, question.Data)
-			answer := &nats.Msg{Data: data}
-			if err != nil && ctx.Err() != nil {
-				err = ErrNobody
-			} else if most := b.conn.MaxPayload(); int64(len(data)) > most {
-				err = fmt.Errorf("the answer is over the bus's limit of %d bytes for a message", most)
-			}
-			if err != nil {
-				answer = &nats.Msg{Header: nats.Header{errorHeader: {err.Error()}}}
-			}
-			_ = question.RespondMsg(answer) // the asker times out
-		})
-	}
+	err = meanwhile(ctx)
+	cancel()
+	_ = questions.Unsubscribe() // fails only on a closed connection
+	answering.stop()
+	return err
 }
 
 // Ask puts a question to the server that responds under name.
@@ -102,13 +99,7 @@ func (b *Bus) Join(ctx context.Context, joined func(), respond Responder) {
 		if err != nil {
 			return err
 		}
-		questions, err := b.conn.SubscribeSync(askSubject + key)
-		if err != nil {
-			return err
-		}
-		g, ctx := errgroup.WithContext(ctx)
-		g.Go(func() error { return b.respond(ctx, questions, respond) })
-		g.Go(func() error {
+		return b.respond(ctx, key, respond, func(ctx context.Context) error {
 			announce := sync.OnceFunc(joined)
 			for {
 				if _, err := kv.Put(ctx, key, nil); err == nil {
@@ -123,7 +114,6 @@ func (b *Bus) Join(ctx context.Context, joined func(), respond Responder) {
 				}
 			}
 		})
-		return g.Wait()
 	})
 }
 

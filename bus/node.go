@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -31,6 +32,9 @@ type node struct {
 	conn *nats.Conn
 	name string
 	sub  *nats.Subscription
+	// count is that of links.
+	count         atomic.Int32
+	frames, calls outbox
 
 	mu    sync.Mutex
 	links map[linkID]*link
@@ -44,6 +48,8 @@ func framesSubject(node string) string { return linkSubject + node + "." + frame
 
 func (b *Bus) listen(name string) (n *node, err error) {
 	n = &node{conn: b.conn, name: name, links: map[linkID]*link{}, abandoned: map[linkID]time.Time{}}
+	n.frames = outbox{last: map[string]*parcel{}, publish: n.publishFrames}
+	n.calls = outbox{last: map[string]*parcel{}, publish: n.publishCalls}
 	if n.sub, err = b.conn.Subscribe(linkSubject+name+".>", n.receive); err != nil {
 		return nil, err
 	}
@@ -55,12 +61,22 @@ func (n *node) replySubject(token string, id linkID) string {
 	return linkSubject + n.name + "." + token + "." + id.node + "." + strconv.FormatUint(id.number, 10)
 }
 
+func (n *node) publishFrames(p *parcel) {
+	if n.conn.Publish(p.subject, p.data) != nil {
+		for _, l := range p.links {
+			l.end(ErrLost)
+		}
+	}
+}
+
 func (n *node) receive(msg *nats.Msg) {
 	token, rest, _ := strings.Cut(msg.Subject[len(linkSubject)+len(n.name)+1:], ".")
 	if token == framesToken {
-		if f := decodeFrame(msg.Data); f != nil {
-			if l := n.find(f.id, f.kind == frameAbandon); l != nil {
-				l.receive(f)
+		for item := range items(msg.Data) {
+			if f, ok := decodeFrame(item); ok {
+				if l := n.find(f.id, f.kind == frameAbandon); l != nil {
+					l.receive(f)
+				}
 			}
 		}
 		return
@@ -68,11 +84,21 @@ func (n *node) receive(msg *nats.Msg) {
 	var id linkID
 	id.node, rest, _ = strings.Cut(rest, ".")
 	id.number, _ = strconv.ParseUint(rest, 10, 64)
-	if l := n.find(id, false); l != nil && token == goneToken {
+	if token == noQueueToken {
+		for _, l := range n.all() {
+			if l.parcel.Load() == id.number {
+				l.end(errNoQueue)
+			}
+		}
+	} else if l := n.find(id, false); l != nil {
 		l.end(ErrLost)
-	} else if l != nil {
-		l.end(errNoQueue)
 	}
+}
+
+func (n *node) all() []*link {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Collect(maps.Values(n.links))
 }
 
 func (n *node) find(id linkID, abandon bool) *link {
@@ -99,6 +125,7 @@ func (n *node) open(ctx context.Context, id linkID, peer string, prepare func(*l
 		l.end(ErrLost)
 	}
 	n.links[id] = l
+	n.count.Store(int32(len(n.links)))
 	return l
 }
 
@@ -107,6 +134,7 @@ func (n *node) release(l *link) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	delete(n.links, l.id)
+	n.count.Store(int32(len(n.links)))
 }
 
 // awaited reports whether any link still has somebody at its other end.
@@ -125,17 +153,17 @@ func (n *node) awaited() bool {
 func (n *node) run(ctx context.Context) {
 	for Pause(ctx, heartbeat) {
 		n.mu.Lock()
-		links := slices.Collect(maps.Values(n.links))
 		maps.DeleteFunc(n.abandoned, func(_ linkID, at time.Time) bool { return time.Since(at) > maxSilence*heartbeat })
 		n.mu.Unlock()
-		for _, l := range links {
+		for _, l := range n.all() {
 			if l.silence.Add(1) > maxSilence {
 				l.end(ErrLost)
 			} else if l.beats++; l.beats > 1 && l.ctx.Err() == nil {
-				l.send(framePing, nil)
+				l.ping()
 			}
 		}
 	}
+	n.frames.flush()
 	_ = n.sub.Unsubscribe() // fails only on a closed connection
 	n.mu.Lock()
 	defer n.mu.Unlock()

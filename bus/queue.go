@@ -36,7 +36,7 @@ type QueueConfig struct {
 // those it has are answered, or the grace has passed, or the lease is lost.
 // In the last two cases abort ends, and handle must return promptly.
 //
-// A call keeps its place in the stream, and counts against the bounds, until it
+// A call counts against the bounds, and keeps its message in the stream, until it
 // starts. Only this term reads the stream and nothing is delivered twice, which
 // is what makes a call run at most once.
 func (b *Bus) ServeCalls(ctx context.Context, term Term, cfg QueueConfig, handle func(abort context.Context, in *Incoming)) error {
@@ -50,23 +50,22 @@ func (b *Bus) ServeCalls(ctx context.Context, term Term, cfg QueueConfig, handle
 	defer heartbeats.Wait()
 	defer stop()
 
-	waiting := &occupancy{most: cfg.PerFunction, refused: cfg.Refused, calls: map[string]int{}}
-	handlers := workers[*nats.Msg]{idle: make(chan *nats.Msg), do: func(msg *nats.Msg) { b.serve(serving, n, waiting, msg, handle) }}
-	var intake sync.Mutex // orders the last handlers.start before handlers.stop
-	deliveries, err := b.conn.Subscribe("kaon._deliver."+term.ID, func(msg *nats.Msg) {
-		intake.Lock()
-		defer intake.Unlock()
-		if serving.Err() == nil {
-			handlers.start(msg)
+	waiting := &occupancy{most: cfg.PerFunction, conn: b.conn, calls: map[string]int{}}
+	handlers := workers[*Incoming]{idle: make(chan *Incoming), do: func(in *Incoming) {
+		defer n.release(in.link)
+		defer in.Dequeue()
+		if in.admitted {
+			handle(serving, in)
+		} else if in.Fail(&Failure{Reason: reasonQueueFull}); cfg.Refused != nil {
+			cfg.Refused(in.Call)
 		}
-	})
+	}}
+	deliveries, err := b.conn.Subscribe("kaon._deliver."+term.ID, func(msg *nats.Msg) { b.receive(n, waiting, msg, handlers.start) })
 	if err != nil {
 		return err
 	}
 	defer func() {
 		stop()
-		intake.Lock()
-		defer intake.Unlock()
 		_ = deliveries.Unsubscribe() // fails only on a closed connection
 		handlers.stop()
 	}()
@@ -181,67 +180,25 @@ func (b *Bus) drainQueue(ctx context.Context, stream jetstream.Stream, n *node) 
 	return ctx.Err()
 }
 
-func (b *Bus) serve(abort context.Context, n *node, waiting *occupancy, msg *nats.Msg, handle func(context.Context, *Incoming)) {
-	call, from, err := decodeCall(msg)
+func (b *Bus) receive(n *node, waiting *occupancy, msg *nats.Msg, start func(*Incoming)) {
+	calls, err := decodeCalls(msg)
 	if err != nil {
-		b.log.Warn("dropping a message on the call queue", "subject", msg.Subject, "error", err)
+		b.log.Warn("dropping a call", "subject", msg.Subject, "error", err)
+	}
+	place := &place{occupancy: waiting, subject: msg.Subject, ack: msg.Reply, left: len(calls)}
+	if len(calls) == 0 {
 		_ = msg.Respond(nil) // at worst it keeps its place until the term ends
-		return
 	}
-	in := &Incoming{Call: call, queued: msg}
-	in.link = n.open(context.Background(), from, framesSubject(from.node), func(l *link) {
-		if call.Length != notPiped {
-			l.expect()
-			call.Body = &pipe{link: l}
-		}
-	})
-	defer n.release(in.link)
-	defer in.Dequeue()
-	if !waiting.enter(msg) {
-		if in.Fail(&Failure{Reason: reasonQueueFull}); waiting.refused != nil {
-			waiting.refused(call)
-		}
-		return
+	for _, a := range calls {
+		in := &Incoming{Call: &a.Call, place: place, admitted: place.enter(a.weight)}
+		in.link = n.open(context.Background(), a.from, framesSubject(a.from.node), func(l *link) {
+			if a.Length != notPiped {
+				l.expect()
+				a.Body = &pipe{link: l}
+			}
+		})
+		start(in)
 	}
-	in.waiting = waiting
-	handle(abort, in)
 }
 
 const reasonQueueFull = "queue_full"
-
-// occupancy counts the calls that wait, against the queue's bounds.
-type occupancy struct {
-	most    int // for one function
-	refused func(*Call)
-
-	mu    sync.Mutex
-	calls map[string]int // by subject
-	bytes int
-}
-
-func weight(msg *nats.Msg) int {
-	const otherHeaders = 512
-	return len(msg.Data) + len(msg.Header.Get(requestHeader)) + otherHeaders
-}
-
-// enter reports whether there is room for a call. The last quarter of the bytes
-// is for functions with few calls waiting, so that others' backlogs cannot shut them out.
-func (o *occupancy) enter(msg *nats.Msg) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	calls, bytes := o.calls[msg.Subject], o.bytes+weight(msg)
-	if calls >= o.most || bytes > maxQueuedBytes || bytes > maxQueuedBytes*3/4 && calls >= 16 {
-		return false
-	}
-	o.calls[msg.Subject], o.bytes = calls+1, bytes
-	return true
-}
-
-func (o *occupancy) leave(msg *nats.Msg) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.bytes -= weight(msg)
-	if o.calls[msg.Subject]--; o.calls[msg.Subject] == 0 {
-		delete(o.calls, msg.Subject)
-	}
-}

@@ -66,13 +66,11 @@ func (h Header) With(name, value string) Header {
 
 const requestHeader = "Kaon-Request"
 
-// Encode gives the request as one text.
-func (r Request) Encode() string {
-	return r.Method + " " + r.Target + separator + string(r.Header)
+func (r Request) appendTo(b []byte) []byte {
+	return append(append(append(append(append(b, r.Method...), ' '), r.Target...), separator...), r.Header...)
 }
 
-// DecodeRequest is the inverse of Encode.
-func DecodeRequest(text string) Request {
+func decodeRequest(text string) Request {
 	line, header, _ := strings.Cut(text, separator)
 	method, target, _ := strings.Cut(line, " ")
 	return Request{Method: method, Target: target, Header: Header(header)}

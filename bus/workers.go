@@ -11,10 +11,18 @@ type workers[Job any] struct {
 	do      func(Job)
 	idle    chan Job
 	running sync.WaitGroup
+
+	mu      sync.Mutex
+	stopped bool
 }
 
-// start never blocks. It must not be called once stop has been.
+// start never blocks. Once stop has been called, it drops the job.
 func (w *workers[Job]) start(job Job) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.stopped {
+		return
+	}
 	select {
 	case w.idle <- job:
 	default:
@@ -40,6 +48,9 @@ func (w *workers[Job]) work(job Job) {
 
 // stop returns once every job is done.
 func (w *workers[Job]) stop() {
+	w.mu.Lock()
+	w.stopped = true
 	close(w.idle)
+	w.mu.Unlock()
 	w.running.Wait()
 }

@@ -61,10 +61,10 @@ func (q *Queue) tidy(ctx context.Context, deep bool) error {
 	q.mu.Unlock()
 
 	for excess > 0 {
-		marksSaved := false
+		marksSaved, r := false, new(record)
 		removed, err := q.journal.Trim(ctx, max(q.slack()/4, 1), func(at journal.Place, text []byte) error {
-			r, err := decode(text)
-			if err != nil {
+			*r = record{}
+			if err := r.read(text, outline); err != nil {
 				return err
 			}
 			q.mu.Lock()
@@ -96,7 +96,7 @@ func (q *Queue) needed() int64 {
 	return q.live + int64(len(q.seen))*seenSize + int64(q.marks.count)*markSize
 }
 
-func (q *Queue) slack() int64 { return min(32<<20, q.MaxBytes/4) }
+func (q *Queue) slack() int64 { return min(128<<20, q.MaxBytes/4) }
 
 // wasteful lets stale records pile up in proportion to the rest, so that copying the rest costs little for each.
 func (q *Queue) wasteful() bool { return q.journal.Size()-q.needed() > q.needed()/2+q.slack() }

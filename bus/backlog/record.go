@@ -182,6 +182,14 @@ func (r *record) encode() []byte {
 // decode returns a record whose data and response body are parts of b.
 func decode(b []byte) (*record, error) {
 	r := new(record)
+	return r, r.read(b, ^uint64(0))
+}
+
+// outline is the fields that say what a record is of: its kind, ID, Identity, Accepted and Mark.
+const outline = 1<<1 | 1<<2 | 1<<18 | 1<<19 | 1<<21
+
+// read sets the fields whose numbers are among the bits of wanted.
+func (r *record) read(b []byte, wanted uint64) error {
 	for len(b) > 0 {
 		number, wireType, size := protowire.ConsumeTag(b)
 		var text []byte
@@ -197,15 +205,16 @@ func decode(b []byte) (*record, error) {
 			}
 		}
 		if size < 0 {
-			return nil, fmt.Errorf("a record of the journal is damaged: %w", protowire.ParseError(size))
+			return fmt.Errorf("a record of the journal is damaged: %w", protowire.ParseError(size))
 		}
-		b = b[size:]
-		r.set(number, text, n)
+		if b = b[size:]; wanted>>number&1 == 1 {
+			r.set(number, text, n)
+		}
 	}
 	if r.kind > kindMark || r.State > removed {
-		return nil, errors.New("the journal was written by a later release of Kaon; upgrade this server")
+		return errors.New("the journal was written by a later release of Kaon; upgrade this server")
 	}
-	return r, nil
+	return nil
 }
 
 func (r *record) set(number protowire.Number, text []byte, n uint64) {

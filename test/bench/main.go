@@ -29,6 +29,7 @@ var (
 	functions = flag.Int("functions", 5000, "functions to deploy")
 	backlog   = flag.Int("backlog", 1_000_000, "events in the larger backlog")
 	profiles  = flag.String("profiles", "", "a folder for the server's profiles")
+	built     = flag.String("built", "", "keep the built Go function in this file, for the next run")
 	onCluster = flag.Bool("cluster", false, "measure the release that \"make cluster-install\" made")
 
 	be       = flag.String("be", "", "be a baseline: function, proxy, tuned-proxy or queue")
@@ -132,7 +133,7 @@ func inTurns(n, warmUps, rounds int, measure func(i int) ([]float64, error)) ([]
 	return all, nil
 }
 
-const warmUps = 3
+const warmUps = 2
 
 // printTable takes a heading with tabs between its cells.
 func printTable(heading string, rows int, row func(i int) []string) error {

@@ -178,9 +178,9 @@ func (r *rig) profile(name string, load func(time.Duration) error) error {
 func (r *rig) deploy(name, file string, flags ...string) error {
 	code := []string{"--code", r.source(file)}
 	if file == "" {
-		built := filepath.Join(r.shared, "function")
+		built := cmp.Or(*built, filepath.Join(r.shared, "function"))
 		if _, err := os.Stat(built); err != nil {
-			if err := cmp.Or(r.kaon("pkg", "create", "--name", "built", "--env", "go", "--src", built+".go"), r.kaon("pkg", "getdeploy", "--name", "built", "--output", built)); err != nil {
+			if err := cmp.Or(r.kaon("pkg", "create", "--name", "built", "--env", "go", "--src", filepath.Join(r.shared, "function.go")), r.kaon("pkg", "getdeploy", "--name", "built", "--output", built)); err != nil {
 				return err
 			}
 		}
