@@ -9,6 +9,7 @@ import (
 	gobuild "go/build"
 	"go/parser"
 	"go/token"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -51,8 +52,9 @@ func (b *build) compileGo(ctx context.Context) error {
 	manifest = bytes.TrimPrefix(manifest, []byte("\ufeff"))
 	const runtime = "kaonruntime"
 	main := fmt.Sprintf("package main\n\nimport kaon_serve %q\n\nfunc main() {\n\tkaon_serve.Main(map[string]interface{}{%s})\n}\n", modfile.ModulePath(manifest)+"/"+runtime, strings.Join(symbols, ", "))
-	err = os.MkdirAll(filepath.Join(b.root, runtime), 0o700)
-	for name, text := range map[string]string{"go.mod": string(manifest), runtime + "/serve.go": golang.ServeSource, "kaon_main.go": main} {
+	serve, _ := fs.Sub(golang.ServeSource, "serve") // the name is well formed
+	err = errors.Join(os.RemoveAll(filepath.Join(b.root, runtime)), os.CopyFS(filepath.Join(b.root, runtime), serve))
+	for name, text := range map[string]string{"go.mod": string(manifest), "kaon_main.go": main} {
 		err = errors.Join(err, os.WriteFile(filepath.Join(b.root, name), []byte(text), 0o600))
 	}
 	if err != nil {

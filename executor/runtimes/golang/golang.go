@@ -4,7 +4,7 @@ package golang
 
 import (
 	"debug/buildinfo"
-	_ "embed" // for ServeSource
+	"embed"
 	"errors"
 	"fmt"
 	"maps"
@@ -23,10 +23,10 @@ import (
 	"github.com/kaon-faas/kaon/executor/runtimes/binary"
 )
 
-// ServeSource is the text of package serve.
+// ServeSource has the folder of package serve.
 //
-//go:embed serve/serve.go
-var ServeSource string
+//go:embed serve/serve.go serve/conn.go serve/response.go
+var ServeSource embed.FS
 
 // Serve is the life of an instance's process until it is specialized.
 func Serve() error {

@@ -1,9 +1,10 @@
 // Package serve is compiled into every Go function, under the function's own
 // go.mod. So it uses the standard library alone, and no syntax newer than Go 1.12's.
+//
+// serve.go finds the handler. conn.go and response.go serve it.
 package serve
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"log"
@@ -11,7 +12,6 @@ import (
 	"net/http"
 	"os"
 	"reflect"
-	"runtime/debug"
 	"sort"
 	"strconv"
 	"strings"
@@ -49,7 +49,7 @@ func Main(symbols map[string]interface{}) {
 	if _ = answer.Close(); err != nil {
 		os.Exit(1)
 	}
-	log.Fatal(http.Serve(listener, recovering(handler)))
+	log.Fatal(serve(listener, handler))
 }
 
 // pick takes Handler, or else the only handler, if no name is given.
@@ -91,40 +91,4 @@ func asHandler(symbol interface{}) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s(r.Context(), w, r) })
 	}
 	return nil
-}
-
-// recovering answers 500 for a panic, which would otherwise cost the instance and its other calls.
-func recovering(handler http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		tracked := &writer{ResponseWriter: w}
-		defer func() {
-			if cause := recover(); cause != nil {
-				fmt.Fprintf(os.Stderr, "the function panicked: %v\n%s", cause, debug.Stack())
-				if tracked.begun {
-					panic(http.ErrAbortHandler)
-				}
-				http.Error(w, "Internal Server Error", http.StatusInternalServerError)
-			}
-		}()
-		handler.ServeHTTP(tracked, r)
-	})
-}
-
-type writer struct {
-	http.ResponseWriter
-	begun bool
-}
-
-func (w *writer) begin() http.ResponseWriter {
-	w.begun = true
-	return w.ResponseWriter
-}
-
-func (w *writer) WriteHeader(status int)      { w.begin().WriteHeader(status) }
-func (w *writer) Write(p []byte) (int, error) { return w.begin().Write(p) }
-func (w *writer) Flush()                      { w.begin().(http.Flusher).Flush() }
-func (w *writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
-
-func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	return w.begin().(http.Hijacker).Hijack()
 }
