@@ -102,22 +102,19 @@ func (b *Bus) read(ctx context.Context, span *Span, each func(*Stored) error) er
 	if b.clustered() { // two that are missed show that the consumer's server has gone
 		heartbeat = 2 * time.Second
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxBytes(2*b.conn.MaxPayload()+4096), jetstream.PullExpiry(20*time.Second), jetstream.PullHeartbeat(heartbeat))
+	messages, err := b.pull(consumer.CachedInfo(), heartbeat)
 	if err != nil {
 		return err
 	}
-	defer messages.Stop()
-	defer context.AfterFunc(ctx, messages.Stop)()
-	var options []jetstream.NextOpt
+	defer messages.stop()
+	patience := 2 * heartbeat
 	if bounded { // what was pending may be trimmed meanwhile
-		options = append(options, jetstream.NextMaxWait(2*time.Second))
+		patience = 3 * time.Second / 2
 	}
 
 	for delivered := uint64(1); ; delivered++ {
-		msg, err := messages.Next(options...)
-		if errors.Is(err, nats.ErrTimeout) || errors.Is(err, jetstream.ErrNoHeartbeat) {
-			return errQuiet
-		} else if err != nil {
+		msg, err := messages.next(ctx, patience)
+		if err != nil {
 			return err
 		}
 		meta, err := msg.Metadata()
@@ -131,7 +128,7 @@ func (b *Bus) read(ctx context.Context, span *Span, each func(*Stored) error) er
 		case meta.Sequence.Stream <= span.After: // a follower that lags starts from what it has
 			continue
 		}
-		if err := each(&Stored{Sequence: meta.Sequence.Stream, Subject: msg.Subject(), Time: meta.Timestamp, Header: msg.Headers(), Data: msg.Data()}); err != nil {
+		if err := each(&Stored{Sequence: meta.Sequence.Stream, Subject: msg.Subject, Time: meta.Timestamp, Header: msg.Header, Data: msg.Data}); err != nil {
 			return err
 		}
 		if span.After = meta.Sequence.Stream; bounded && (meta.NumPending == 0 || span.After == span.Until) {

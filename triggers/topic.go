@@ -137,6 +137,7 @@ func (r *runner) prepareTopic(ctx context.Context, t *resource.MessageQueueTrigg
 func (r *runner) copy(ctx context.Context, t *resource.MessageQueueTrigger, s *stretch) error {
 	header := queueHeader(t, s.Topic)
 	take := func(m *topics.Message) error {
+		r.Queue.AwaitNeed(ctx, r.origin, t.Spec.FunctionRef.Name)
 		submissions := r.submissions(t, header, binding.NATS.Others(m.Raw), m.Events, m.Flaw, s.Filter)
 		for i, submission := range submissions {
 			if s.Replay {

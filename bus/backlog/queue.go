@@ -188,6 +188,22 @@ func (q *Queue) Submit(ctx context.Context, s *Submission) (Receipt, error) {
 	}
 }
 
+// plenty is how many of an origin's events it is worth having ready to start.
+const plenty = 50_000
+
+// AwaitNeed blocks while an origin has plenty of events ready. It is for one that keeps the rest safe by itself, at no cost in memory.
+func (q *Queue) AwaitNeed(ctx context.Context, origin Origin, function string) {
+	for most := plenty; ctx.Err() == nil; most = plenty * 9 / 10 {
+		q.mu.Lock()
+		l := q.lines[lineKey{origin: origin, function: function}]
+		full := l != nil && l.fresh.len() >= most
+		if q.mu.Unlock(); !full {
+			return
+		}
+		bus.Pause(ctx, 50*time.Millisecond)
+	}
+}
+
 // AwaitRoom blocks until a small event would be taken.
 func (q *Queue) AwaitRoom(ctx context.Context, origin Origin, function string) error {
 	for ctx.Err() == nil {

@@ -23,6 +23,8 @@ const (
 	pageSize = 96 << 10
 	// pageOverhead is about what the stream adds to a page.
 	pageOverhead = 100
+	// After a page of crowd records, the next may wait up to maxLinger to fill: an fsync costs as much of the processor as many events.
+	crowd, maxLinger = 6, 3 * time.Millisecond
 )
 
 // ErrClosed means that the journal takes no more records. One that was appended may or may not be stored.
@@ -46,7 +48,8 @@ type Journal struct {
 
 	mu      sync.Mutex
 	waiting []write
-	unsent  int // bytes
+	// Run is woken once there are wakeFrom unsent bytes.
+	unsent, wakeFrom int
 	// trimmed is the page before the first.
 	trimmed, last uint64
 	size          int64
@@ -119,8 +122,10 @@ func split(page uint64, data []byte, each func(Place, []byte) error) error {
 // order of appending, and must not block. A nil record only marks such a point.
 func (j *Journal) Append(record []byte, stored func(Place)) {
 	j.mu.Lock()
-	j.waiting, j.unsent = append(j.waiting, write{record, stored}), j.unsent+len(record)
-	j.mu.Unlock()
+	defer j.mu.Unlock()
+	if j.waiting, j.unsent = append(j.waiting, write{record, stored}), j.unsent+len(record); j.unsent < j.wakeFrom {
+		return
+	}
 	select {
 	case j.wake <- struct{}{}:
 	default:
@@ -180,6 +185,7 @@ func (j *Journal) Run(ctx context.Context) error {
 				page = append(page, w.record...)
 			}
 		}
+		began := time.Now()
 		if len(page) > 0 {
 			if err := j.write(ctx, page); ctx.Err() != nil {
 				break
@@ -196,9 +202,29 @@ func (j *Journal) Run(ctx context.Context) error {
 				w.stored(places[i])
 			}
 		}
-		clear(writes)
+		if clear(writes); len(writes) >= crowd {
+			j.linger(min(3*time.Since(began), maxLinger))
+		}
 	}
 	return nil
+}
+
+// linger returns once half a page waits, or the time has passed.
+func (j *Journal) linger(most time.Duration) {
+	timer := time.NewTimer(most)
+	defer timer.Stop()
+	j.mu.Lock()
+	j.wakeFrom = pageSize / 2
+	for over := false; !over && j.unsent < j.wakeFrom; j.mu.Lock() {
+		j.mu.Unlock()
+		select {
+		case <-j.wake:
+		case <-timer.C:
+			over = true
+		}
+	}
+	j.wakeFrom = 0
+	j.mu.Unlock()
 }
 
 func (j *Journal) take() (writes []write, size int) {

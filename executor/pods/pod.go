@@ -278,7 +278,7 @@ func (p *pod) Specialize(ctx context.Context, rev *executor.Revision) (executor.
 	running, cancel := p.whileRunning(ctx)
 	defer cancel()
 	state, err := p.fetcher.Claim(running, fetcher.Parcel{
-		Code:   fetch.Code{Archive: rev.Archive, Filename: cmp.Or(rev.Filename, rev.Function.Name), KeepPacked: rev.Environment.Spec.KeepArchive},
+		Code:   fetch.Code{Archive: rev.Archive, Filename: cmp.Or(rev.Filename, rev.Function.PackageKey().Name), KeepPacked: rev.Environment.Spec.KeepArchive},
 		Limits: p.Limits,
 		Claim:  &fetcher.Claim{Revision: &bare, Values: rev.Values, Own: p.RunsOwn(rev.Environment), Restarts: p.restarts},
 	}, p.Archives)

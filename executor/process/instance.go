@@ -231,7 +231,7 @@ func (in *instance) Specialize(ctx context.Context, rev *executor.Revision) (exe
 	b, env := in.backend, &rev.Environment.Spec
 	in.output.Assign(resource.KeyOf(rev.Function))
 
-	code := fetch.Code{Archive: rev.Archive, Filename: cmp.Or(rev.Filename, rev.Function.Name), KeepPacked: env.KeepArchive}
+	code := fetch.Code{Archive: rev.Archive, Filename: cmp.Or(rev.Filename, rev.Function.PackageKey().Name), KeepPacked: env.KeepArchive}
 	if env.Runtime.Language() == resource.Python {
 		code.Improve = b.runtimes.CompilePython
 	}

@@ -115,8 +115,13 @@ func (r *rig) drain(size int) ([]float64, error) {
 	if err = cmp.Or(err, r.kaon("mqt", "resume", "--name", "count")); err != nil {
 		return nil, err
 	}
+	profiled := make(chan error, 1)
+	go func() { // once the journal has had time to fill
+		time.Sleep(time.Duration(size) * 50 * time.Microsecond)
+		profiled <- r.profile("backlog", func(time.Duration) error { return nil })
+	}()
 	took, err := r.awaitDelivery(eventPath{counter: "http://" + r.gateway + "/count", idle: r.drained}, began, 0, size)
-	return []float64{float64(size) / took.Seconds(), memory(r.server, peak)}, err
+	return []float64{float64(size) / took.Seconds(), memory(r.server, peak)}, cmp.Or(err, <-profiled)
 }
 
 func (r *rig) publish(topic string, batch []events.Event) error {

@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"errors"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,8 +18,6 @@ import (
 	"github.com/kaon-faas/kaon/router/gateway"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
-
-const ballast = 16 << 20
 
 // A stage is a set of parts that stop together.
 type stage struct {
@@ -47,10 +44,6 @@ func (s *stage) stop() {
 // It stops in stages: first the listeners, which finish their calls; then the
 // work of the lease, which finishes those of other gateways; then what both rest on.
 func (s *Server) Run(ctx context.Context, alongside func(context.Context) error) error {
-	// The live heap is small and every call allocates, so the collector would run
-	// many times a second. Ballast spaces that out, and being untouched takes no memory itself.
-	defer runtime.KeepAlive(make([]byte, ballast))
-
 	cache, caller := s.cache, bus.NewCaller(s.bus)
 	var leaving atomic.Bool
 	ready := func() error {
@@ -97,6 +90,7 @@ func (s *Server) Run(ctx context.Context, alongside func(context.Context) error)
 
 	base, joined := newStage(), make(chan struct{})
 	defer base.stop()
+	base.start(paceCollector)
 	base.start(s.output.Run)
 	base.start(s.recorder.Run)
 	base.start(caller.Run)

@@ -100,9 +100,6 @@ func (p *program) call(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 
 	out := &output{w: w, control: control, streaming: p.streaming}
-	cmd := exec.CommandContext(ctx, p.command[0], p.command[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(requestVariables(r), p.variables...), out, os.Stderr
-	cmd.WaitDelay = 100 * time.Millisecond // for background jobs that keep stdout open
 	body := io.Reader(r.Body)
 	if !p.streaming && (r.ContentLength < 0 || r.ContentLength > maxHeldOutput/8) {
 		// Many callers send all before they read anything, and would deadlock with a program that answers as it reads.
@@ -114,10 +111,17 @@ func (p *program) call(w http.ResponseWriter, r *http.Request) {
 		defer file.Close()
 		body = file
 	}
-	stdin, err := cmd.StdinPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
+	var cmd *exec.Cmd
+	var stdin io.WriteCloser
+	err := WhenFree(func() (err error) {
+		cmd = exec.CommandContext(ctx, p.command[0], p.command[1:]...)
+		cmd.Env, cmd.Stdout, cmd.Stderr = append(requestVariables(r), p.variables...), out, os.Stderr
+		cmd.WaitDelay = 100 * time.Millisecond // for background jobs that keep stdout open
+		if stdin, err = cmd.StdinPipe(); err != nil {
+			return err
+		}
+		return cmd.Start()
+	})
 	if err == nil {
 		fed := make(chan struct{})
 		go func() { defer close(fed); feed(stdin, body, cmd.Process) }()

@@ -2,6 +2,7 @@ package binary
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,6 +11,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/kaon-faas/kaon/executor"
 )
@@ -144,4 +147,15 @@ func writeBeside(path string, text []byte) (string, error) {
 		return "", err
 	}
 	return clean, os.Rename(temporary.Name(), clean)
+}
+
+// WhenFree repeats the start of a program that has only just been written. A process that
+// the server forks at that moment has the file open too, and so keeps it from running for an instant.
+func WhenFree(start func() error) error {
+	for tries := 0; ; tries++ {
+		if err := start(); !errors.Is(err, syscall.ETXTBSY) || tries == 200 {
+			return err
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
 }

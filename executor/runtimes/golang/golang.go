@@ -90,5 +90,5 @@ func become(path string, request executor.SpecializeRequest, listener net.Listen
 			return err
 		}
 	}
-	return syscall.Exec(path, []string{path}, os.Environ())
+	return binary.WhenFree(func() error { return syscall.Exec(path, []string{path}, os.Environ()) })
 }
