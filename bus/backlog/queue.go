@@ -189,7 +189,7 @@ func (q *Queue) Submit(ctx context.Context, s *Submission) (Receipt, error) {
 }
 
 // plenty is how many of an origin's events it is worth having ready to start.
-const plenty = 50_000
+const plenty = 20_000
 
 // AwaitNeed blocks while an origin has plenty of events ready. It is for one that keeps the rest safe by itself, at no cost in memory.
 func (q *Queue) AwaitNeed(ctx context.Context, origin Origin, function string) {

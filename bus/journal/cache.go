@@ -17,6 +17,8 @@ type cache struct {
 	pages map[uint64][]byte
 	order []uint64
 	size  int
+	// ahead is the page that is being fetched before its turn, or 0.
+	ahead uint64
 }
 
 func (c *cache) add(number uint64, page []byte) {
@@ -34,7 +36,7 @@ func (c *cache) add(number uint64, page []byte) {
 	}
 }
 
-func (c *cache) get(number uint64, fetch func() ([]byte, error)) ([]byte, error) {
+func (c *cache) get(number uint64, fetch func(uint64) ([]byte, error)) ([]byte, error) {
 	c.mu.Lock()
 	page := c.pages[number]
 	c.mu.Unlock()
@@ -42,11 +44,30 @@ func (c *cache) get(number uint64, fetch func() ([]byte, error)) ([]byte, error)
 		return page, nil
 	}
 	fetched, err, _ := c.fetching.Do(strconv.FormatUint(number, 10), func() (any, error) {
-		page, err := fetch()
+		page, err := fetch(number)
 		if err == nil {
 			c.add(number, page)
 		}
 		return page, err
 	})
 	return fetched.([]byte), err
+}
+
+// readAhead fetches one of the next few pages in the background, if they seem to be read in order.
+// A fetch waits for any fsync, and everybody who wants that page would wait with it.
+func (c *cache) readAhead(number, last uint64, fetch func(uint64) ([]byte, error)) {
+	const reach = 4
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for next := number + 1; next <= min(number+reach, last) && c.ahead == 0 && c.pages[number-1] != nil; next++ {
+		if c.pages[next] == nil {
+			c.ahead = next
+			go func() {
+				_, _ = c.get(next, fetch) // whoever needs it tries again
+				c.mu.Lock()
+				defer c.mu.Unlock()
+				c.ahead = 0
+			}()
+		}
+	}
 }

@@ -23,8 +23,6 @@ const (
 	pageSize = 96 << 10
 	// pageOverhead is about what the stream adds to a page.
 	pageOverhead = 100
-	// After a page of crowd records, the next may wait up to maxLinger to fill: an fsync costs as much of the processor as many events.
-	crowd, maxLinger = 6, 3 * time.Millisecond
 )
 
 // ErrClosed means that the journal takes no more records. One that was appended may or may not be stored.
@@ -48,8 +46,7 @@ type Journal struct {
 
 	mu      sync.Mutex
 	waiting []write
-	// Run is woken once there are wakeFrom unsent bytes.
-	unsent, wakeFrom int
+	unsent  int // bytes
 	// trimmed is the page before the first.
 	trimmed, last uint64
 	size          int64
@@ -122,10 +119,8 @@ func split(page uint64, data []byte, each func(Place, []byte) error) error {
 // order of appending, and must not block. A nil record only marks such a point.
 func (j *Journal) Append(record []byte, stored func(Place)) {
 	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.waiting, j.unsent = append(j.waiting, write{record, stored}), j.unsent+len(record); j.unsent < j.wakeFrom {
-		return
-	}
+	j.waiting, j.unsent = append(j.waiting, write{record, stored}), j.unsent+len(record)
+	j.mu.Unlock()
 	select {
 	case j.wake <- struct{}{}:
 	default:
@@ -185,7 +180,6 @@ func (j *Journal) Run(ctx context.Context) error {
 				page = append(page, w.record...)
 			}
 		}
-		began := time.Now()
 		if len(page) > 0 {
 			if err := j.write(ctx, page); ctx.Err() != nil {
 				break
@@ -202,29 +196,9 @@ func (j *Journal) Run(ctx context.Context) error {
 				w.stored(places[i])
 			}
 		}
-		if clear(writes); len(writes) >= crowd {
-			j.linger(min(3*time.Since(began), maxLinger))
-		}
+		clear(writes)
 	}
 	return nil
-}
-
-// linger returns once half a page waits, or the time has passed.
-func (j *Journal) linger(most time.Duration) {
-	timer := time.NewTimer(most)
-	defer timer.Stop()
-	j.mu.Lock()
-	j.wakeFrom = pageSize / 2
-	for over := false; !over && j.unsent < j.wakeFrom; j.mu.Lock() {
-		j.mu.Unlock()
-		select {
-		case <-j.wake:
-		case <-timer.C:
-			over = true
-		}
-	}
-	j.wakeFrom = 0
-	j.mu.Unlock()
 }
 
 func (j *Journal) take() (writes []write, size int) {
@@ -263,15 +237,20 @@ var ErrTrimmed = errors.New("that part of the journal has been trimmed")
 
 // Read returns a record, which the caller must not change.
 func (j *Journal) Read(ctx context.Context, at Place) ([]byte, error) {
-	page, err := j.cache.get(at.Page, func() ([]byte, error) {
-		msg, err := j.stream.GetMsg(ctx, at.Page)
+	fetch := func(page uint64) ([]byte, error) {
+		msg, err := j.stream.GetMsg(ctx, page)
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			return nil, ErrTrimmed
 		} else if err != nil {
 			return nil, err
 		}
 		return msg.Data, nil
-	})
+	}
+	j.mu.Lock()
+	last := j.last
+	j.mu.Unlock()
+	j.cache.readAhead(at.Page, last, fetch)
+	page, err := j.cache.get(at.Page, fetch)
 	if err != nil {
 		return nil, err
 	}

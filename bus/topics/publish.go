@@ -2,6 +2,7 @@ package topics
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"sync"
 	"time"
@@ -142,7 +143,7 @@ func (t *Topics) reserve(ctx context.Context, size, limit int64) error {
 }
 
 func (t *Topics) flush() {
-	for begun := ""; ; {
+	for {
 		t.mu.Lock()
 		var messages []*nats.Msg
 		n := 0
@@ -161,9 +162,8 @@ func (t *Topics) flush() {
 		}
 		t.mu.Unlock()
 		began := time.Now()
-		t.write(group, messages, begun)
-		if begun = ""; len(group) >= minAtomic/2 {
-			begun = t.linger(len(group), min(time.Since(began), maxLinger))
+		if t.write(group, messages); len(group) >= minAtomic/2 {
+			t.linger(len(group), min(time.Since(began), maxLinger))
 		}
 	}
 }
@@ -171,45 +171,20 @@ func (t *Topics) flush() {
 // linger gives publishers who have just been answered a moment to come back.
 // Otherwise they and those who now wait would stay two groups that take turns,
 // each paying for a write. A publisher who is alone never waits.
-//
-// Half of what a batch costs is the server's setting it up. So that this happens meanwhile,
-// linger may send the first message, and then returns the batch's ID.
-func (t *Topics) linger(answered int, most time.Duration) (begun string) {
-	over, cancel := context.WithTimeout(context.Background(), most)
-	defer cancel()
+func (t *Topics) linger(answered int, most time.Duration) {
 	t.mu.Lock()
-	expected := len(t.waiting) + answered
+	gathered := make(chan struct{})
+	t.expected, t.gathered = len(t.waiting)+answered, gathered
 	t.mu.Unlock()
-	// A second message is needed, to end the batch with.
-	if first := t.gather(over, 2); t.atomic && len(first) >= 2 && len(first[0].messages)+len(first[1].messages) == 2 && first[0].size+first[1].size <= maxGroupBytes {
-		if id := nuid.Next(); t.bus.Conn().PublishMsg(inBatch(first[0].messages[0], id, 1)) == nil {
-			begun = id
-		}
+	select {
+	case <-gathered:
+	case <-time.After(most):
 	}
-	t.gather(over, expected)
-	return begun
 }
 
-// gather returns the parcels that wait, once there are that many or ctx has ended.
-func (t *Topics) gather(ctx context.Context, count int) []*parcel {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if len(t.waiting) < count {
-		gathered := make(chan struct{})
-		t.expected, t.gathered = count, gathered
-		t.mu.Unlock()
-		select {
-		case <-gathered:
-		case <-ctx.Done():
-		}
-		t.mu.Lock()
-	}
-	return t.waiting
-}
-
-func (t *Topics) write(group []*parcel, messages []*nats.Msg, begun string) {
-	if begun != "" || t.atomic && (len(messages) >= minAtomic || len(messages) > len(group)) {
-		last, err := t.writeAtomically(messages, begun)
+func (t *Topics) write(group []*parcel, messages []*nats.Msg) {
+	if t.atomic && (len(messages) >= minAtomic || len(messages) > len(group)) {
+		last, err := t.writeAtomically(messages)
 		cursor := last - uint64(len(messages)) + 1
 		for _, p := range group {
 			p.cursor, p.err = cursor, err
@@ -236,25 +211,18 @@ const batchID, batchSequence, batchCommit = "Nats-Batch-Id", "Nats-Batch-Sequenc
 
 // writeAtomically gives the messages no IDs for the stream to check, since one
 // duplicate would fail them all. Triggers drop duplicates instead.
-func (t *Topics) writeAtomically(messages []*nats.Msg, id string) (last uint64, _ error) {
-	sent := 1
-	if id == "" {
-		id, sent = nuid.Next(), 0
-	}
-	for ; sent < len(messages)-1; sent++ {
-		if err := t.bus.Conn().PublishMsg(inBatch(messages[sent], id, sent+1)); err != nil {
+func (t *Topics) writeAtomically(messages []*nats.Msg) (last uint64, _ error) {
+	id := []string{nuid.Next()}
+	for i, msg := range messages {
+		msg.Header[batchID], msg.Header[batchSequence] = id, []string{strconv.Itoa(i + 1)}
+		if delete(msg.Header, batchCommit); i == len(messages)-1 {
+			msg.Header.Set(batchCommit, "1")
+			return t.send(msg)
+		} else if err := t.bus.Conn().PublishMsg(msg); err != nil {
 			return 0, err
 		}
 	}
-	end := inBatch(messages[sent], id, sent+1)
-	end.Header.Set(batchCommit, "1")
-	return t.send(end)
-}
-
-func inBatch(msg *nats.Msg, id string, number int) *nats.Msg {
-	msg.Header[batchID], msg.Header[batchSequence] = []string{id}, []string{strconv.Itoa(number)}
-	delete(msg.Header, batchCommit) // of an earlier try
-	return msg
+	return 0, errors.New("a batch needs a message")
 }
 
 func (t *Topics) send(msg *nats.Msg) (uint64, error) {

@@ -30,9 +30,9 @@ func paceCollector(ctx context.Context) {
 		metrics.Read(live)
 		wanted := 50
 		if time.Since(last) < time.Second {
-			wanted = max(wanted, int(100*busyRoom/max(live[0].Value.Uint64(), 4<<20)))
+			wanted = max(30, int(100*busyRoom/max(live[0].Value.Uint64(), 4<<20)))
 		}
-		if 4*wanted < 3*percent || 3*wanted > 4*percent || wanted == 50 && percent != 50 { // since setting it stops the world
+		if 4*wanted < 3*percent || 3*wanted > 4*percent || wanted <= 50 && wanted/10 != percent/10 { // since setting it stops the world
 			percent = wanted
 			debug.SetGCPercent(percent)
 		}
