@@ -3,9 +3,12 @@
 # What a target needs and the machine lacks goes to a folder outside the checkout; see .ci/with.
 SERVERS = .ci/with interpreters .ci/with servers
 
+# Called with files of test/e2e, this gives a pattern for their tests.
+TESTS_IN = $$(cd test/e2e && grep -ho '^func Test\w*' $(addsuffix _test.go,$(1)) | cut -d' ' -f2 | paste -sd'|')
+
 test:
 	$(SERVERS) go test -race -count=1 -parallel 4 -timeout 20m ./...
-	$(SERVERS) go test -race -count=1 -parallel 4 -timeout 20m ./test/e2e -args -second-gateway
+	$(SERVERS) go test -race -count=1 -parallel 4 -timeout 20m ./test/e2e -run "$(call TESTS_IN,async bytes changes faults once routes topics websocket)" -args -second-gateway
 
 test-faults:
 	test/faults/run $(FAULTS)
@@ -31,6 +34,7 @@ bench:
 generate:
 	go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 crd paths=./storage/resource output:crd:dir=deploy/chart/crds
 	rm deploy/chart/crds/_.yaml # which stands for the kinds that are Kubernetes's own
+	go test ./test/e2e -run TestTheReference -args -update
 
 images:
 	deploy/cluster images

@@ -123,9 +123,7 @@ func (c *Caller) try(ctx context.Context, r *route, call *Call) (*Answer, error)
 		r.node.release(l)
 		return nil, errNoQueue
 	}
-	r.node.calls.add(callSubject+r.term+"."+call.Namespace+"."+call.Function, l, func(b []byte) []byte {
-		return append(appendSized(b, func(b []byte) []byte { return append(b, head...) }), call.Event.Data...)
-	})
+	r.node.calls.add(callSubject+r.term+"."+call.Namespace+"."+call.Function, l, func(b []byte) []byte { return call.appendItem(b, head) })
 	heads.Put(scratch)
 
 	f, err := l.next()

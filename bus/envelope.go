@@ -42,6 +42,10 @@ func (c *Call) appendHeaders(b []byte, from linkID) []byte {
 	return append(c.Request.appendTo(append(b, "\r\n"+requestHeader+": "...)), "\r\n"...)
 }
 
+func (c *Call) appendItem(b, headers []byte) []byte {
+	return append(appendSized(b, func(b []byte) []byte { return append(b, headers...) }), c.Event.Data...)
+}
+
 func lines(text string) iter.Seq2[string, string] {
 	return func(yield func(string, string) bool) {
 		for line := range strings.Lines(text) {

@@ -2,6 +2,7 @@ package bus
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -12,8 +13,9 @@ const ackDelay = 2 * time.Millisecond
 
 // occupancy counts the calls that wait, against the queue's bounds.
 type occupancy struct {
-	most int // for one function
-	conn *nats.Conn
+	most  int // for one function
+	conn  *nats.Conn
+	total *atomic.Int64
 
 	mu    sync.Mutex
 	calls map[string]int // by subject
@@ -39,6 +41,7 @@ func (p *place) enter(weight int) bool {
 		return false
 	}
 	p.calls[p.subject] = calls + 1
+	p.total.Add(1)
 	return true
 }
 
@@ -46,6 +49,7 @@ func (p *place) leave(entered bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if entered {
+		p.total.Add(-1)
 		if p.calls[p.subject]--; p.calls[p.subject] == 0 {
 			delete(p.calls, p.subject)
 		}

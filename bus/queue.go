@@ -1,10 +1,12 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -29,6 +31,8 @@ type QueueConfig struct {
 	Grace time.Duration
 	// Refused, if set, is told of each call that finds its queue full.
 	Refused func(*Call)
+	// Waiting is kept at the number of calls that wait.
+	Waiting *atomic.Int64
 }
 
 // ServeCalls gives this term a queue, and runs handle for each call on it, in a
@@ -50,7 +54,8 @@ func (b *Bus) ServeCalls(ctx context.Context, term Term, cfg QueueConfig, handle
 	defer heartbeats.Wait()
 	defer stop()
 
-	waiting := &occupancy{most: cfg.PerFunction, conn: b.conn, calls: map[string]int{}}
+	waiting := &occupancy{most: cfg.PerFunction, conn: b.conn, total: cmp.Or(cfg.Waiting, new(atomic.Int64)), calls: map[string]int{}}
+	defer waiting.total.Store(0)
 	handlers := workers[*Incoming]{idle: make(chan *Incoming), do: func(in *Incoming) {
 		defer n.release(in.link)
 		defer in.Dequeue()

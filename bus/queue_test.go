@@ -2,11 +2,12 @@ package bus
 
 import (
 	"fmt"
+	"sync/atomic"
 	"testing"
 )
 
 func TestBacklogsLeaveRoomForOtherFunctions(t *testing.T) {
-	o := &occupancy{most: 1000, calls: map[string]int{}}
+	o := &occupancy{most: 1000, total: new(atomic.Int64), calls: map[string]int{}}
 	var admitted []*place
 	for function := range 20 {
 		for {

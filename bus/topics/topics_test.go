@@ -2,6 +2,7 @@ package topics_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -84,4 +85,41 @@ func TestTrimStopsAtEachTopicsSlowestTrigger(t *testing.T) {
 		}
 		delete(holds, name("stopped"))
 	}
+}
+
+func TestFollowersGetEachMessageOnceHoweverFarBehindTheyFall(t *testing.T) {
+	const batches, each = 12, 1000
+	all, published := open(t), make(chan struct{})
+	publish(t, all, "a", "0")
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var following sync.WaitGroup
+	for _, stallAt := range []int{-1, 0, 1, 2500} {
+		following.Go(func() {
+			next, done := 0, errors.New("done")
+			if err := all.Follow(ctx, name("a"), 0, func(m *topics.Message) error {
+				if m.Events[0].ID != fmt.Sprint(next) {
+					return fmt.Errorf("%s came in place of %d", m.Events[0].ID, next)
+				} else if next == stallAt {
+					<-published
+				}
+				if next++; next > batches*each {
+					return done
+				}
+				return nil
+			}); !errors.Is(err, done) {
+				t.Error(err)
+			}
+		})
+	}
+	for batch := range batches {
+		ids := make([]string, each)
+		for i := range ids {
+			ids[i] = fmt.Sprint(1 + batch*each + i)
+		}
+		publish(t, all, "b", "other")
+		publish(t, all, "a", ids...)
+	}
+	close(published)
+	following.Wait()
 }

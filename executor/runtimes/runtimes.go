@@ -105,6 +105,9 @@ func (s *Set) Command(ctx context.Context, runtime *resource.Runtime, port int) 
 		}
 		// Kaon limits time and size itself, and errors are for the log, not for callers.
 		settings := strings.Fields("-q -d display_errors=0 -d html_errors=0 -d log_errors=1 -d error_log=/dev/stderr -d expose_php=0 -d max_execution_time=0 -d post_max_size=0 -d upload_max_filesize=0 -d variables_order=EGPCS -S")
+		if s.cfg.Host == "" { // a process, which may be kept out of /tmp
+			settings = append([]string{"-d", "opcache.lockfile_path=."}, settings...)
+		}
 		cmd = exec.Command(s.php.Path, append(settings, cmp.Or(s.cfg.Host, "127.0.0.1")+":"+strconv.Itoa(port), filepath.Join(s.dir, "php", "router.php"))...)
 	case resource.Binary:
 		cmd = own(s.cfg.Binary)

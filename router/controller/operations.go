@@ -104,7 +104,7 @@ func (c *Controller) operations() []operation {
 			answering(needing(anyRole, scoped(get("/openapi.json", "readOpenAPI", "Read this document"))),
 				http.StatusOK, func(http.ResponseWriter, *http.Request) (object, error) { return c.openAPI(), nil }),
 
-			{method: http.MethodGet, path: "/debug/pprof/{name}", id: "readProfile", summary: "Read one of this server's profiles, for go tool pprof: profile (of the processor), heap, goroutine or another of Go's",
+			{method: http.MethodGet, path: "/debug/pprof/{profile}", id: "readProfile", summary: "Read one of this server's profiles, for go tool pprof: profile (of the processor), heap, goroutine or another of Go's",
 				needs: auth.Manage, query: map[string]string{"seconds": "How long to measure.", "gc": "If 1, collect garbage before the heap is read."}, rawOut: "application/octet-stream", status: http.StatusOK, serve: serveProfile},
 			{method: http.MethodGet, path: "/healthz", id: "checkHealth", summary: "Succeed while the process runs",
 				public: true, rawOut: text, status: http.StatusOK, serve: sayOK},
@@ -135,7 +135,7 @@ func (c *Controller) serveMetrics(w http.ResponseWriter, r *http.Request) error 
 }
 
 func serveProfile(w http.ResponseWriter, r *http.Request) error {
-	if name := r.PathValue("name"); name == "profile" {
+	if name := r.PathValue("profile"); name == "profile" {
 		pprof.Profile(w, r)
 	} else {
 		pprof.Handler(name).ServeHTTP(w, r)

@@ -72,6 +72,8 @@ func TestTheOpenAPIDocumentDescribesTheServer(t *testing.T) {
 				path += "?id=" + sum("posted")
 			} else if strings.HasSuffix(path, "/story") {
 				path += "?id=" + dead.ID
+			} else if strings.HasPrefix(path, "/debug/") {
+				path = "/debug/pprof/heap"
 			}
 			for word := range strings.SplitSeq(path, "/") {
 				if bodies[word] != "" && op.RequestBody != nil {

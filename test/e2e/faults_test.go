@@ -155,7 +155,10 @@ module.exports = async ({request}) => {
 	before := k.main.heap()
 
 	k.flood("in", "bad", n, strings.Repeat("x", 1024))
-	k.awaitBacklog("f", client.Backlog{Running: 64, Queued: n - 64})
+	eventually(t, func() error { // the trigger reads only so far ahead
+		b := must(k.backlog("f"))
+		return unless(b.Running == 64 && b.Queued >= min(n-64, 18_000) && b.Queued < 25_000 && b.Queued+b.Unread == n-64, "the backlog is %+v", b)
+	})
 	k.publish("other", "while-queued")
 	other.find("while-queued")
 

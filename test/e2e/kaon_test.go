@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os/exec"
 	"path/filepath"
@@ -246,9 +247,14 @@ func (k *kaon) awaitQueued(n int) {
 				queued = int(info.State.Msgs)
 			}
 		}
-		if queued != n {
-			return fmt.Errorf("%d calls are queued, not %d", queued, n)
+		if queued < min(n, 1) || queued > n { // calls may share a message
+			return fmt.Errorf("%d messages are queued, for %d calls", queued, n)
+		} else if n == 0 {
+			return nil
 		}
-		return nil
+		response := must(k.http.Get(k.main.api + "/metrics"))
+		defer response.Body.Close()
+		_, waiting, _ := strings.Cut(string(must(io.ReadAll(response.Body))), "\nkaon_waiting_calls ")
+		return unless(strings.HasPrefix(waiting, fmt.Sprintln(n)), "%.5q calls wait, not %d", waiting, n)
 	})
 }

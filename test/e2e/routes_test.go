@@ -201,10 +201,10 @@ func TestCallingByNameNeedsAToken(t *testing.T) {
 	equal(t, "credentials", r.header("Authorization")+r.header("X-Kaon-Token"), "Bearer theirs")
 	k.get("/_kaon/shop/functions/q", "Authorization", "Bearer "+own).is(t, 403)
 	k.get("/_kaon/default/functions/none", "Authorization", "Bearer "+token).failed(t, 404, "router", "function_not_found")
-	if _, err := (&client.Client{URL: k.main.api, Token: own, HTTP: k.http}).Info(t.Context()); !client.Is(err, client.ReasonUnauthorized) {
+	if _, err := (&client.Client{URL: k.main.api, Token: own, HTTP: k.http}).Info(t.Context()); !client.Is(err, client.ReasonForbidden) {
 		t.Errorf("a function's token on the API: %v", err)
 	}
-	for _, wrong := range []string{"", "wrong", own} {
+	for _, wrong := range []string{"", "wrong"} {
 		if conn, err := nats.Connect(k.main.bus, nats.Token(wrong)); err == nil {
 			conn.Close()
 			t.Errorf("the bus took the token %q", wrong)

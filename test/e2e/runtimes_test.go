@@ -236,7 +236,7 @@ func TestPythonLibrariesAreInstalledOnFirstUse(t *testing.T) {
 	k := startLocal(t, "--python="+dir+"/bare/bin/python", "PIP_NO_INDEX=1", "PIP_FIND_LINKS="+dir+"/wheels")
 	k.deploy("plain", "../../examples/greet.py")
 	k.get("/plain").is(t, 200)
-	equal(t, "libraries for code that needs none", snapshot(filepath.Join(k.main.dataDir, "libraries")), "")
+	equal(t, "libraries for code that needs none", len(must(os.ReadDir(filepath.Join(k.main.dataDir, "libraries")))), 0)
 
 	k.deploy("f", write(t, "f.py", "from flask import request\ndef main():\n    import requests\n    return request.path + ' ' + requests.__file__\n"))
 	k.get("/f/x").is(t, 200, "/x "+filepath.Join(k.main.dataDir, "libraries"))

@@ -62,7 +62,7 @@ func TestEveryRouteTakesOnlyItsRolesAndNamespace(t *testing.T) {
 
 	// The rule is "read deploy" for a GET, and "deploy" for the rest. A star takes all namespaces, and a dot any.
 	exceptions := map[string]string{
-		"peekTopic": "subscribe", "listTopics": "read deploy subscribe", "publishText": "publish", "callFunction": "deploy publish", "takePodLogs": "*",
+		"peekTopic": "subscribe", "listTopics": "read deploy subscribe", "publishText": "publish", "callFunction": "deploy publish", "takePodLogs": "*", "readProfile": "*",
 		"readInfo": ". read deploy publish subscribe", "readOpenAPI": ". read deploy publish subscribe", "readStatus": ". read deploy",
 		"createTicket": ". read deploy", "createSession": ". read deploy", "listTokens": ".", "createToken": ".", "revokeToken": ".",
 		"uploadArchive": ". deploy", "postArchive": ". deploy", "downloadArchive": "* read deploy", "getArchiveByID": "* read deploy", "listArchives": "* read deploy",

@@ -61,7 +61,7 @@ func (s *Server) lead(ctx context.Context, term bus.Term, api *controller.Contro
 			return 0
 		},
 	})
-	calls := dispatcher.New(s.bus, l.instances, bus.QueueConfig{PerFunction: s.MaxQueue, Grace: s.ShutdownTimeout}, s.witnesses(), s.Log)
+	calls := dispatcher.New(s.bus, l.instances, bus.QueueConfig{PerFunction: s.MaxQueue, Grace: s.ShutdownTimeout, Waiting: &s.waiting}, s.witnesses(), s.Log)
 
 	// The executor outlasts those whose last calls need instances.
 	lending, stopLending := context.WithCancel(term.Held)

@@ -39,6 +39,7 @@ func (s *Server) openRecords(ctx context.Context) (err error) {
 		return prometheus.NewCounterFunc(prometheus.CounterOpts{Name: name, Help: help}, func() float64 { return float64(count.Load()) })
 	}
 	s.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "kaon_waiting_calls", Help: "Calls that wait for an instance."}, func() float64 { return float64(s.waiting.Load()) }),
 		counter("kaon_log_lines_total", "Lines of functions' output that were taken.", &s.output.Kept),
 		counter("kaon_log_lines_dropped_total", "Lines that were over their function's limit, or that the bus had no room for.", &s.output.Dropped))
 	s.recorder, err = observe.Open(ctx, s.bus, s.cache, observe.Config{Metrics: s.metrics, MaxBytes: s.share(s.MaxAttemptBytes, 128<<20, 50), MaxAge: s.History})

@@ -52,6 +52,8 @@ type Server struct {
 	// quiet ends when a stop wants no more stored events delivered, and couriers counts those that still may.
 	quiet    context.Context
 	couriers atomic.Int32
+	// waiting counts the calls in the queue.
+	waiting atomic.Int64
 
 	// These are nil unless they were asked for.
 	tls, busTLS *tls.Config

@@ -47,7 +47,8 @@ func TestAnswersAreThoseOfNetHTTP(t *testing.T) {
 		"ranges": func(w http.ResponseWriter, r *http.Request) {
 			http.ServeContent(w, r, "a.txt", time.Unix(1e9, 0), strings.NewReader(large))
 		},
-		"deadline": func(w http.ResponseWriter, _ *http.Request) {
+		"deadline": func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body)
 			control := http.NewResponseController(w)
 			say(w, control.SetWriteDeadline(time.Now().Add(time.Hour)), control.EnableFullDuplex(), control.Flush())
 		},

@@ -1,0 +1,2 @@
+#!/bin/bash
+kaon fn create --name hello --code hello.py
