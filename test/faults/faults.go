@@ -107,5 +107,6 @@ func (s *site) fillDisk() error {
 		}
 		s.wait(short / 10)
 	}
-	return errors.Join(filler.Close(), os.Remove(filler.Name()))
+	// Landlock holds on to the files beside a data folder, so removing this one would not free its room.
+	return errors.Join(filler.Truncate(0), filler.Close(), os.Remove(filler.Name()))
 }
