@@ -35,7 +35,7 @@ func (b *Bus) Respond(ctx context.Context, name string, respond Responder) error
 func (b *Bus) respond(ctx context.Context, name string, respond Responder, meanwhile func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	answering := &workers[*nats.Msg]{idle: make(chan *nats.Msg), do: func(question *nats.Msg) {
+	answering := NewWorkers(func(question *nats.Msg) {
 		data, err := respond(ctx, question.Data)
 		answer := &nats.Msg{Data: data}
 		if err != nil && ctx.Err() != nil {
@@ -47,15 +47,15 @@ func (b *Bus) respond(ctx context.Context, name string, respond Responder, meanw
 			answer = &nats.Msg{Header: nats.Header{errorHeader: {err.Error()}}}
 		}
 		_ = question.RespondMsg(answer) // the asker times out
-	}}
-	questions, err := b.conn.Subscribe(askSubject+name, answering.start)
+	})
+	questions, err := b.conn.Subscribe(askSubject+name, answering.Start)
 	if err != nil {
 		return err
 	}
 	err = meanwhile(ctx)
 	cancel()
 	_ = questions.Unsubscribe() // fails only on a closed connection
-	answering.stop()
+	answering.Stop()
 	return err
 }
 

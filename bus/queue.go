@@ -56,7 +56,7 @@ func (b *Bus) ServeCalls(ctx context.Context, term Term, cfg QueueConfig, handle
 
 	waiting := &occupancy{most: cfg.PerFunction, conn: b.conn, total: cmp.Or(cfg.Waiting, new(atomic.Int64)), calls: map[string]int{}}
 	defer waiting.total.Store(0)
-	handlers := workers[*Incoming]{idle: make(chan *Incoming), do: func(in *Incoming) {
+	handlers := NewWorkers(func(in *Incoming) {
 		defer n.release(in.link)
 		defer in.Dequeue()
 		if in.admitted {
@@ -64,15 +64,15 @@ func (b *Bus) ServeCalls(ctx context.Context, term Term, cfg QueueConfig, handle
 		} else if in.Fail(&Failure{Reason: reasonQueueFull}); cfg.Refused != nil {
 			cfg.Refused(in.Call)
 		}
-	}}
-	deliveries, err := b.conn.Subscribe("kaon._deliver."+term.ID, func(msg *nats.Msg) { b.receive(n, waiting, msg, handlers.start) })
+	})
+	deliveries, err := b.conn.Subscribe("kaon._deliver."+term.ID, func(msg *nats.Msg) { b.receive(n, waiting, msg, handlers.Start) })
 	if err != nil {
 		return err
 	}
 	defer func() {
 		stop()
 		_ = deliveries.Unsubscribe() // fails only on a closed connection
-		handlers.stop()
+		handlers.Stop()
 	}()
 	if err := deliveries.SetPendingLimits(-1, -1); err != nil {
 		return err

@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// workers runs each job in a goroutine of its own, but reuses goroutines that
+// Workers runs each job in a goroutine of its own, but reuses goroutines that
 // have just finished one, whose stacks have already grown.
-type workers[Job any] struct {
+type Workers[Job any] struct {
 	do      func(Job)
 	idle    chan Job
 	running sync.WaitGroup
@@ -16,8 +16,13 @@ type workers[Job any] struct {
 	stopped bool
 }
 
-// start never blocks. Once stop has been called, it drops the job.
-func (w *workers[Job]) start(job Job) {
+// NewWorkers returns workers that do each job so.
+func NewWorkers[Job any](do func(Job)) *Workers[Job] {
+	return &Workers[Job]{do: do, idle: make(chan Job)}
+}
+
+// Start never blocks. Once Stop has been called, it drops the job.
+func (w *Workers[Job]) Start(job Job) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.stopped {
@@ -30,7 +35,7 @@ func (w *workers[Job]) start(job Job) {
 	}
 }
 
-func (w *workers[Job]) work(job Job) {
+func (w *Workers[Job]) work(job Job) {
 	retire := time.NewTimer(time.Second)
 	defer retire.Stop()
 	for {
@@ -46,8 +51,8 @@ func (w *workers[Job]) work(job Job) {
 	}
 }
 
-// stop returns once every job is done.
-func (w *workers[Job]) stop() {
+// Stop returns once every job is done.
+func (w *Workers[Job]) Stop() {
 	w.mu.Lock()
 	w.stopped = true
 	close(w.idle)

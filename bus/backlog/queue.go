@@ -95,7 +95,6 @@ type Queue struct {
 	clock    int64
 	live     int64 // bytes of the journal that entries point to
 	work     func(*Turn)
-	workers  sync.WaitGroup
 }
 
 type usage struct {

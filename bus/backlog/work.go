@@ -24,8 +24,9 @@ const (
 // Serve calls work, in a goroutine of its own, for each turn that a lane with
 // ready events is given. Once ctx ends it gives no more, and returns when work has.
 func (q *Queue) Serve(ctx context.Context, work func(*Turn)) {
+	workers := bus.NewWorkers(func(t *Turn) { work(t); t.end() })
 	q.mu.Lock()
-	q.work = work
+	q.work = workers.Start
 	for _, l := range q.lanes {
 		q.staff(l)
 	}
@@ -37,7 +38,7 @@ func (q *Queue) Serve(ctx context.Context, work func(*Turn)) {
 	q.work = nil
 	q.alarm.Stop()
 	q.mu.Unlock()
-	q.workers.Wait()
+	workers.Stop()
 }
 
 func (q *Queue) staff(l *lane) {
@@ -49,11 +50,7 @@ func (q *Queue) staff(l *lane) {
 		wanted = min(wanted, maxSending-l.running)
 	}
 	for ; l.asking < wanted; l.asking++ {
-		t, work := &Turn{Lane: l.Lane, q: q, lane: l}, q.work
-		q.workers.Go(func() {
-			work(t)
-			t.end()
-		})
+		q.work(&Turn{Lane: l.Lane, q: q, lane: l})
 	}
 }
 
