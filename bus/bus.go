@@ -257,3 +257,8 @@ func Background(work func(context.Context)) (stop func()) {
 	working.Go(func() { work(ctx) })
 	return func() { cancel(); working.Wait() }
 }
+
+// UntilTick is the time to the clock's next multiple of a period. Chores that keep to those wake an idle server once for all of them.
+func UntilTick(period time.Duration) time.Duration {
+	return period - time.Duration(time.Now().UnixNano())%period
+}

@@ -160,7 +160,7 @@ func (l *lease) renew(ctx context.Context, finished <-chan struct{}) error {
 		err := l.write(inTime, func(value []byte) bool { return bytes.Equal(value, l.value()) })
 		late := inTime.Err() != nil
 		if cancel(); err == nil {
-			wait = renewEvery
+			wait = UntilTick(renewEvery)
 		} else if wait = renewEvery / 10; late || errors.Is(err, errTaken) {
 			return fmt.Errorf("could not renew the lease: %w", err)
 		}

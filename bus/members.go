@@ -109,7 +109,7 @@ func (b *Bus) Join(ctx context.Context, joined func(), respond Responder) {
 				} else if Pause(ctx, renewEvery/10) {
 					continue
 				}
-				if !Pause(ctx, 2*renewEvery) {
+				if !Pause(ctx, UntilTick(2*renewEvery)) {
 					return nil
 				}
 			}

@@ -151,7 +151,7 @@ func (n *node) awaited() bool {
 
 // run keeps the links' heartbeat until ctx ends, and then ends them all.
 func (n *node) run(ctx context.Context) {
-	for Pause(ctx, heartbeat) {
+	for Pause(ctx, UntilTick(heartbeat)) {
 		n.mu.Lock()
 		maps.DeleteFunc(n.abandoned, func(_ linkID, at time.Time) bool { return time.Since(at) > maxSilence*heartbeat })
 		n.mu.Unlock()

@@ -116,7 +116,7 @@ func (b *Bus) announce(ctx context.Context, term string) error {
 		_ = b.conn.Publish(termSubject+termOpen, []byte(term)) // a lost connection ends the term
 		select {
 		case <-asked:
-		case <-time.After(time.Second):
+		case <-time.After(UntilTick(time.Second)):
 		case <-ctx.Done():
 		}
 	}

@@ -91,7 +91,7 @@ func (c *Collector) Run(ctx context.Context) {
 	writers.Go(func() { c.Feed.Run(writing) })
 	writers.Go(func() { c.terminal.run(writing) })
 	for running := true; running; {
-		running = bus.Pause(ctx, time.Second)
+		running = bus.Pause(ctx, bus.UntilTick(time.Second))
 		c.sweep()
 	}
 	stop()

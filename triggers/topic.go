@@ -227,7 +227,7 @@ func (s *Set) trim(ctx context.Context) {
 		}
 		return holds, s.Queue.Sync(ctx)
 	}}
-	for bus.Pause(ctx, time.Second) {
+	for bus.Pause(ctx, bus.UntilTick(time.Second)) {
 		if err := trimmer.Trim(ctx); err != nil && ctx.Err() == nil {
 			s.Log.Warn("could not trim the topics", "error", err)
 		}

@@ -17,11 +17,9 @@ func (q *Queue) Run(ctx context.Context) error {
 	q.respond(ctx, g)
 	g.Go(func() error {
 		const thorough = 10 * time.Minute
-		tick := time.NewTicker(time.Second)
-		defer tick.Stop()
 		for last := time.Now(); ; {
 			select {
-			case <-tick.C:
+			case <-time.After(bus.UntilTick(time.Second)):
 			case <-q.chores:
 			case <-ctx.Done():
 				return nil

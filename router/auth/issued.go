@@ -59,7 +59,7 @@ func (t *Tokens) Open(ctx context.Context, b *bus.Bus) (err error) {
 
 // Run keeps up with changes that this server was not told of, until ctx ends.
 func (t *Tokens) Run(ctx context.Context) {
-	for bus.Pause(ctx, 5*time.Second) {
+	for bus.Pause(ctx, bus.UntilTick(5*time.Second)) {
 		reading, cancel := context.WithTimeout(ctx, 5*time.Second)
 		_ = t.Reload(reading) // the bus says for itself that it is away
 		cancel()

@@ -76,7 +76,7 @@ func (r *Recorder) Run(ctx context.Context) {
 		return r.cache.Version(resource.KindFunction) + r.cache.Version(resource.KindHTTPTrigger)
 	}
 	// What has been deleted may still have calls that end, so there is a look once a minute too.
-	for pruned, at := version(), time.Now(); bus.Pause(ctx, 2*time.Second); {
+	for pruned, at := version(), time.Now(); bus.Pause(ctx, bus.UntilTick(2*time.Second)); {
 		if now := version(); now != pruned || time.Since(at) > time.Minute {
 			pruned, at = now, time.Now()
 			r.pruneMetrics(r.cache)

@@ -2,8 +2,8 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kaon-faas/kaon/events"
+	"golang.org/x/sync/errgroup"
 )
 
 // An eventPath is one way to have an event stored and then delivered.
@@ -103,14 +103,12 @@ func (r *rig) drainBacklogs() error {
 // drain publishes to a paused trigger, and times from its resuming. The peak of memory is that of both.
 func (r *rig) drain(size int) ([]float64, error) {
 	err := cmp.Or(r.deployCounter(), r.kaon("mqt", "pause", "--name", "count"))
-	data := []byte(strings.Repeat("x", 1024))
+	var publishers errgroup.Group
+	publishers.SetLimit(3)
 	for sent := 0; sent < size && err == nil; sent += 1000 {
-		batch := make([]events.Event, min(1000, size-sent))
-		for i := range batch {
-			batch[i] = events.Event{ID: strconv.Itoa(sent + i), Source: "/bench", Type: "bench", DataContentType: "text/plain", Data: data}
-		}
-		err = r.publish("bench", batch)
+		publishers.Go(func() error { return r.publish("bench", min(1000, size-sent)) })
 	}
+	err = cmp.Or(err, publishers.Wait())
 	began := time.Now()
 	if err = cmp.Or(err, r.kaon("mqt", "resume", "--name", "count")); err != nil {
 		return nil, err
@@ -124,11 +122,13 @@ func (r *rig) drain(size int) ([]float64, error) {
 	return []float64{float64(size) / took.Seconds(), memory(r.server, peak)}, cmp.Or(err, <-profiled)
 }
 
-func (r *rig) publish(topic string, batch []events.Event) error {
-	body, err := json.Marshal(batch)
-	if err != nil {
-		return err
+// publish sends a batch of 1 KiB events.
+func (r *rig) publish(topic string, count int) error {
+	batch, data := make([]string, count), strings.Repeat("x", 1024)
+	for i := range batch {
+		batch[i] = fmt.Sprintf(`{"specversion":"1.0","id":"%x","source":"/bench","type":"bench","datacontenttype":"text/plain","data":"%s"}`, rand.Uint64(), data)
 	}
+	body := "[" + strings.Join(batch, ",") + "]"
 	c, err := dial(r.gateway)
 	if err != nil {
 		return err

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kaon-faas/kaon/events"
 	"github.com/kaon-faas/kaon/router/controller/client"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
@@ -88,7 +87,7 @@ func (r *rig) deployMany(count int) error {
 // awaitEvent returns once a function's route and its trigger have both been seen to work, and with that all triggers have started.
 func (r *rig) awaitEvent(function string) error {
 	return cmp.Or(
-		r.publish(function, []events.Event{{ID: time.Now().String(), Source: "/bench", Type: "bench"}}),
+		r.publish(function, 1),
 		r.until("an event to reach "+function, func() bool { return r.number(fmt.Sprintf("http://%s/%s", r.gateway, function)) > 0 }),
 		r.kaon("mqt", "update", "--name", "model", "--topic", fmt.Sprint("t", time.Now().UnixNano())),
 	)

@@ -1,25 +1,27 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 )
 
-// cpu is the time that a process's threads have run. Like the rest of this file, it gives 0 but on Linux.
+// cpu is the time that a process has run. Like the rest of this file, it gives 0 but on Linux.
 func cpu(cmd *exec.Cmd) (total time.Duration) {
 	if cmd == nil {
 		return 0
 	}
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", cmd.Process.Pid)) // the pattern is well formed
-	for _, thread := range threads {
-		var ran time.Duration
-		text, _ := os.ReadFile(thread)
-		_, _ = fmt.Sscan(string(text), &ran)
-		total += ran
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", cmd.Process.Pid))
+	const user, system, tick = 11, 12, 10 * time.Millisecond
+	if fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:])); len(fields) > system {
+		for _, field := range fields[user : system+1] {
+			ticks, _ := strconv.Atoi(field)
+			total += time.Duration(ticks) * tick
+		}
 	}
 	return total
 }

@@ -9,19 +9,12 @@ const { fileURLToPath, pathToFileURL } = require("node:url");
 const SCRIPT = /\.[cm]?js$/;
 const ESM_SYNTAX = /Cannot use import statement|Unexpected token 'export'|Cannot use 'import\.meta'/;
 
-/**
- * Does the module loader's slow first work while the instance is still in the pool.
- * @returns {Promise<void>}
- */
-async function warmUp() {
-  // A single file has no package.json to name its kind in, so this advice does not apply.
-  process.removeAllListeners("warning").on("warning", (warning) => {
-    if (/** @type {NodeJS.ErrnoException} */ (warning).code !== "MODULE_TYPELESS_PACKAGE_JSON") {
-      console.error(`${warning.name}: ${warning.message}`);
-    }
-  });
-  await import(pathToFileURL(path.join(__dirname, "media.js")).href);
-}
+// A single file has no package.json to name its kind in, so this advice does not apply.
+process.removeAllListeners("warning").on("warning", (warning) => {
+  if (/** @type {NodeJS.ErrnoException} */ (warning).code !== "MODULE_TYPELESS_PACKAGE_JSON") {
+    console.error(`${warning.name}: ${warning.message}`);
+  }
+});
 
 /**
  * @param {string} file
@@ -155,4 +148,4 @@ async function load(location, entryPoint) {
   throw new Error(`${file}:${line}: missing entry point: ${what}; ${advice}`);
 }
 
-module.exports = { load, warmUp };
+module.exports = { load };

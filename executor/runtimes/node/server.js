@@ -3,8 +3,9 @@
 
 const http = require("node:http");
 const path = require("node:path");
+const { Duplex } = require("node:stream");
 const { readBody } = require("./body.js");
-const { load, warmUp } = require("./loader.js");
+const { load } = require("./loader.js");
 const { Request } = require("./request.js");
 const { Response } = require("./response.js");
 
@@ -105,6 +106,19 @@ server.on("upgrade", (request, socket) => (handler ? void require("./websocket.j
 server.maxHeadersCount = 0;
 server.headersTimeout = 0;
 
+/** Goes through a cold start while the instance is still in the pool, and forgets it. */
+async function rehearse() {
+  const body = JSON.stringify({ filepath: path.join(__dirname, "rehearsal.js") });
+  for (const target of ["/v2/specialize", "/", "/"]) {
+    await new Promise((resolve) => {
+      const connection = new Duplex({ read() {}, write: (_chunk, _encoding, done) => done() });
+      server.emit("connection", connection.once("finish", () => resolve(connection.destroy())));
+      connection.push(`POST ${target} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nContent-Type: application/json\r\nContent-Length: ${Buffer.byteLength(body)}\r\n\r\n${body}`);
+    });
+  }
+  handler = undefined;
+}
+
 const fd = process.env.KAON_LISTEN_FD;
 delete process.env.KAON_LISTEN_FD;
-void warmUp().then(() => server.listen(fd ? { fd: Number(fd) } : { port: Number(process.env.RUNTIME_PORT || 8888) }));
+void rehearse().then(() => server.listen(fd ? { fd: Number(fd) } : { port: Number(process.env.RUNTIME_PORT || 8888) }));
