@@ -91,7 +91,7 @@ func (q *Queue) tidy(ctx context.Context, deep bool) error {
 // needed is about what the journal would take with nothing stale in it.
 func (q *Queue) needed() int64 {
 	const markSize = 256
-	return q.live + int64(len(q.seen))*seenSize + int64(q.marks.count)*markSize
+	return q.live + int64(q.seen.len())*seenSize + int64(q.marks.count)*markSize
 }
 
 func (q *Queue) slack() int64 { return min(128<<20, q.MaxBytes/4) }
@@ -118,7 +118,9 @@ func (q *Queue) save(r *record, at journal.Place, text []byte) {
 				*place = moved
 			}
 		})
-	} else if accepted, known := q.seen[r.Identity]; known && accepted == nanos(r.Accepted) {
+	} else if r.kind == kindSeen && time.Since(r.Accepted) <= q.Window {
+		q.journal.Append(text, nil)
+	} else if accepted, known := q.seen.find(r.Identity); known && accepted == nanos(r.Accepted) {
 		seen := record{kind: kindSeen}
 		seen.Identity, seen.Accepted = r.Identity, r.Accepted
 		q.journal.Append(seen.encode(), nil)

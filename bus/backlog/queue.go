@@ -85,8 +85,7 @@ type Queue struct {
 	tails    map[uint64]*entry // the last entry of each key
 	delayed  delays
 	alarm    *time.Timer
-	seen     map[ID]int64 // when each identity was accepted
-	seenList fifo[ID]
+	seen     *seenSet
 	history  [2]history // of invocations that nobody awaits, and of the others
 	marks    markSet
 	blobOf   map[ID]bus.Blob
@@ -233,7 +232,7 @@ func (q *Queue) offer(ctx context.Context, r *record) (Receipt, error) {
 	defer q.mu.Unlock()
 	q.forgetSeen(time.Now())
 	receipt := Receipt{q: q, stored: make(chan struct{})}
-	if accepted, duplicate := q.seen[r.Identity]; duplicate {
+	if accepted, duplicate := q.seen.find(r.Identity); duplicate {
 		q.free(r.Blob)
 		q.advance(r.Mark, r.Position)
 		q.journal.Append(nil, func(journal.Place) { close(receipt.stored) })
@@ -245,7 +244,7 @@ func (q *Queue) offer(ctx context.Context, r *record) (Receipt, error) {
 		return receipt, err
 	}
 	q.add(r, receipt.stored)
-	q.remember(r.Identity, nanos(r.Accepted))
+	q.seen.add(r.Identity, nanos(r.Accepted))
 	receipt.ID = r.ID
 	return receipt, nil
 }
@@ -315,7 +314,7 @@ func (q *Queue) room(origin Origin, function string, size int64) error {
 	switch {
 	case q.used.count >= most.count:
 		return errTooMany
-	case q.bus.DiskFull(), q.used.count > 0 && q.used.bytes+int64(len(q.seen))*seenSize+size > most.bytes:
+	case q.bus.DiskFull(), q.used.count > 0 && q.used.bytes+int64(q.seen.len())*seenSize+size > most.bytes:
 		return bus.ErrFull
 	}
 	return nil
@@ -333,16 +332,7 @@ func (tooMany) Error() string {
 // seenSize is about the size of a record of kindSeen.
 const seenSize = 32
 
-func (q *Queue) remember(identity ID, accepted int64) {
-	q.seen[identity] = accepted
-	q.seenList.push(identity)
-}
-
-func (q *Queue) forgetSeen(now time.Time) {
-	for oldest := now.Add(-q.Window).UnixNano(); q.seenList.len() > 0 && q.seen[q.seenList.first()] < oldest; {
-		delete(q.seen, q.seenList.pop())
-	}
-}
+func (q *Queue) forgetSeen(now time.Time) { q.seen.forgetBefore(now.Add(-q.Window).UnixNano()) }
 
 // Sync blocks until every change made so far is durable.
 func (q *Queue) Sync(ctx context.Context) error { return q.journal.Sync(ctx) }

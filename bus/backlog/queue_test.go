@@ -190,7 +190,7 @@ func TestNothingIsLeftOfWhatHasExpired(t *testing.T) {
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
 		blobs, err := q.blobs.Size(t.Context())
 		q.mu.Lock()
-		left := fmt.Sprint(len(q.entries), len(q.lines), len(q.lanes), len(q.shares), len(q.tails), len(q.seen), len(q.blobOf), q.live, q.used, blobs, err)
+		left := fmt.Sprint(len(q.entries), len(q.lines), len(q.lanes), len(q.shares), len(q.tails), q.seen.len(), len(q.blobOf), q.live, q.used, blobs, err)
 		q.mu.Unlock()
 		if left == "0 0 0 0 0 0 0 0 {0 0} 0 <nil>" {
 			return

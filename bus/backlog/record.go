@@ -141,7 +141,11 @@ func appendText[T string | []byte](b []byte, number protowire.Number, text T) []
 }
 
 func (r *record) encode() []byte {
-	b := make([]byte, 0, 512+len(r.Event.Data)+len(r.Request.Header)+len(r.Response.Header)+len(r.Response.Body))
+	size := 512
+	if r.kind == kindSeen {
+		size = seenSize + 8
+	}
+	b := make([]byte, 0, size+len(r.Event.Data)+len(r.Request.Header)+len(r.Response.Header)+len(r.Response.Body))
 	for number := protowire.Number(1); number < fieldAttribute; number++ {
 		var n uint64
 		switch field := r.field(number).(type) {

@@ -20,7 +20,7 @@ func Open(ctx context.Context, b *bus.Bus, cfg Config) (_ *Queue, err error) {
 	q := &Queue{
 		Config: cfg, bus: b, blobs: b.Blobs(blobBucket), chores: make(chan struct{}, 1), complaints: rate.Sometimes{Interval: time.Minute},
 		entries: map[ID]*entry{}, lines: map[lineKey]*line{}, lanes: map[Lane]*lane{}, shares: map[Origin]*usage{}, tails: map[uint64]*entry{},
-		seen: map[ID]int64{}, marks: markSet{byOwner: map[string]map[string]Mark{}}, blobOf: map[ID]bus.Blob{}, freed: map[string]bool{}, watchers: map[ID]chan struct{}{},
+		seen: newSeenSet(), marks: markSet{byOwner: map[string]map[string]Mark{}}, blobOf: map[ID]bus.Blob{}, freed: map[string]bool{}, watchers: map[ID]chan struct{}{},
 	}
 	q.alarm = time.AfterFunc(time.Hour, q.onAlarm)
 	q.alarm.Stop()
@@ -31,7 +31,10 @@ func Open(ctx context.Context, b *bus.Bus, cfg Config) (_ *Queue, err error) {
 		return nil, fmt.Errorf("read the stored events: %w", err)
 	}
 
-	q.seenList.items = slices.SortedFunc(maps.Keys(q.seen), func(a, b ID) int { return cmp.Compare(q.seen[a], q.seen[b]) })
+	slices.SortFunc(past.sightings, func(a, b sighting) int { return cmp.Compare(a.accepted, b.accepted) })
+	for _, s := range slices.Compact(past.sightings) {
+		q.seen.add(s.identity, s.accepted)
+	}
 	position := func(e *entry) int64 {
 		if e.state == Succeeded {
 			return e.due
@@ -53,8 +56,9 @@ func Open(ctx context.Context, b *bus.Bus, cfg Config) (_ *Queue, err error) {
 // one by one, so any may come twice, and an event may come after its progress.
 type replay struct {
 	*Queue
-	early  map[ID]placed
-	oldest int64 // of the identities to remember
+	early     map[ID]placed
+	oldest    int64 // of the identities to remember
+	sightings []sighting
 }
 
 type placed struct {
@@ -68,7 +72,7 @@ func (p *replay) take(at journal.Place, text []byte) error {
 		return err
 	}
 	if accepted := nanos(r.Accepted); r.kind != kindProgress && r.Outlet == "" && accepted >= p.oldest {
-		p.seen[r.Identity] = max(p.seen[r.Identity], accepted)
+		p.sightings = append(p.sightings, sighting{identity: r.Identity, accepted: accepted})
 	}
 	switch e := p.entries[r.ID]; {
 	case r.kind == kindMark:

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// busyRoom is the least garbage that a busy server lets pile up.
-const busyRoom = 32 << 20
+// busyRoom is the least garbage that a busy server lets pile up. It is more if a collection has more than that to scan.
+const busyRoom = 48 << 20
 
 // paceCollector sets GOGC after each collection, unless the operator has. Go's own pace suits neither end:
 // under load a small heap would be collected a hundred times a second, and a backlog's would double.
@@ -18,7 +18,7 @@ func paceCollector(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	collected, live := make(chan struct{}, 1), []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	collected, sizes := make(chan struct{}, 1), []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"}}
 	var last time.Time
 	for percent := 100; ; last = time.Now() {
 		runtime.AddCleanup(new([64]byte), func(c chan struct{}) { c <- struct{}{} }, collected)
@@ -27,10 +27,10 @@ func paceCollector(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		metrics.Read(live)
+		metrics.Read(sizes)
 		wanted := 50
 		if time.Since(last) < time.Second {
-			wanted = max(30, int(100*busyRoom/max(live[0].Value.Uint64(), 4<<20)))
+			wanted = max(20, int(100*max(busyRoom, sizes[1].Value.Uint64())/max(sizes[0].Value.Uint64(), 4<<20)))
 		}
 		if 4*wanted < 3*percent || 3*wanted > 4*percent || wanted <= 50 && wanted/10 != percent/10 { // since setting it stops the world
 			percent = wanted
