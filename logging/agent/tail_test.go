@@ -83,7 +83,7 @@ func TestLinesAreSentOnceThroughRotationsAndRestarts(t *testing.T) {
 				return tl, func() { cancel(); running.Wait() }
 			}
 
-			tl, stop := start()
+			_, stop := start()
 			for i := range 300 {
 				line := fmt.Sprint("line ", i)
 				if random.IntN(5) == 0 {
@@ -105,14 +105,14 @@ func TestLinesAreSentOnceThroughRotationsAndRestarts(t *testing.T) {
 				case 3, 4:
 					stop()
 					losing.Store(false)
-					tl, stop = start()
+					_, stop = start()
 				}
 				time.Sleep(time.Duration(random.IntN(300)) * time.Millisecond)
 				synctest.Wait()
 			}
 			stop()
 			losing.Store(false)
-			tl, stop = start()
+			tl, stop := start()
 			n.write("P", "last words")
 			time.Sleep(poll)
 			synctest.Wait()

@@ -75,7 +75,7 @@ func (s *Store) Search(ctx context.Context, q *logging.Query) (lines []logging.L
 		if cause := new(url.Error); errors.As(failure.Err, &cause) { // without the query
 			return nil, cause.Err
 		}
-		return nil, fmt.Errorf("%.300v", failure)
+		return nil, fmt.Errorf("%.300w", failure)
 	}
 	return lines, nil
 }

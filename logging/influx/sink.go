@@ -105,7 +105,7 @@ func (s *Store) write(ctx context.Context, points string) bool {
 			}
 			return true
 		}
-		if err = fmt.Errorf("%.300v", err); s.failure.Swap(&err) == nil {
+		if err = fmt.Errorf("%.300w", err); s.failure.Swap(&err) == nil {
 			s.log.Warn("could not write to InfluxDB; the lines wait on the bus", "error", err)
 		}
 		if !bus.Pause(ctx, wait) {

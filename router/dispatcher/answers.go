@@ -2,7 +2,9 @@ package dispatcher
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -20,6 +22,7 @@ import (
 	"github.com/kaon-faas/kaon/router"
 	"github.com/kaon-faas/kaon/router/tracing"
 	"github.com/kaon-faas/kaon/storage/resource"
+	"github.com/kaon-faas/kaon/triggers/broker"
 )
 
 func (d *delivery) depth() int {
@@ -219,4 +222,38 @@ func cut(data []byte, most int) (_ []byte, truncated bool) {
 func marshal(value any) []byte {
 	text, _ := json.Marshal(value) // text and numbers always marshal
 	return text
+}
+
+// publish keeps at one answer until it is out. Those behind it would fare no better, and their lane is theirs alone.
+func (c *Courier) publish(ctx, abort context.Context, turn *backlog.Turn) {
+	job := turn.Take(abort)
+	if job == nil {
+		return
+	}
+	// A broker that hangs must not hold up a stop, but one that works gets to confirm.
+	sending, cancel := context.WithCancel(abort)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(2*time.Second, cancel) })()
+	for wait := 100 * time.Millisecond; ; wait = min(2*wait, 5*time.Second) {
+		err := fmt.Errorf("%w: %s", broker.ErrRefused, job.Flaw)
+		if job.Flaw == "" {
+			err = c.send(sending, &job.Invocation)
+		}
+		switch {
+		case err == nil:
+			_ = job.Succeed(abort) // fails only as the term ends
+			return
+		case errors.Is(err, broker.ErrRefused):
+			d := &delivery{Courier: c, Job: job}
+			d.open()
+			d.Reason, d.Message = reasonRefused, fmt.Sprintf("this answer could not be published to %q: %v", job.Topic, err)
+			_ = d.conclude(abort) // likewise
+			return
+		case ctx.Err() == nil && c.remarks.Allow():
+			c.Log.Warn("could not publish an answer; trying again", "trigger", job.Origin.Name, "topic", job.Topic, "error", err)
+		}
+		if !bus.Pause(ctx, wait) {
+			return
+		}
+	}
 }

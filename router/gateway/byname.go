@@ -17,9 +17,10 @@ func (g *Gateway) serveByName(r *request) {
 	}
 	namespace, collection, name, rest := g.parsePath(r.path)
 	needs := auth.Call
-	if collection == "invocations" {
+	switch collection {
+	case "invocations":
 		needs |= auth.Read
-	} else if collection == "topics" {
+	case "topics":
 		if needs = auth.Publish; r.method == http.MethodGet {
 			needs = auth.Subscribe
 		}

@@ -67,6 +67,7 @@ export function show(element, data, render) {
  */
 export function toast(message, { failed, action, run } = {}) {
   const close = () => note.remove();
+  /** @type {HTMLElement} */
   const note = h("div", { class: failed ? "toast bad" : "toast" }, h("span", {}, message),
     action && run && button(action, () => run().then(close)), h("button", { class: "plain", "aria-label": "Dismiss", onclick: close }, "×"));
   const all = document.getElementById("toasts");
@@ -126,6 +127,7 @@ export function form(fields, action, submit, more) {
  * @param {() => Promise<unknown>} submit
  */
 export function dialog(title, fields, action, submit) {
+  /** @type {HTMLDialogElement} */
   const box = h("dialog", { "aria-label": title, onclose: () => box.remove() }, h("h2", {}, title));
   box.append(form(fields, action, () => submit().then(() => box.close()), button("Cancel", () => box.close())));
   document.body.append(box);

@@ -18,7 +18,7 @@ import (
 func serve(listener net.Listener, handler http.Handler) error {
 	for {
 		conn, err := listener.Accept()
-		if failure, ok := err.(interface{ Temporary() bool }); ok && failure.Temporary() { //nolint:errorlint // as Accept gives it
+		if failure, ok := err.(interface{ Temporary() bool }); ok && failure.Temporary() {
 			time.Sleep(10 * time.Millisecond)
 			continue
 		} else if err != nil {
@@ -103,7 +103,7 @@ func (c *callContext) watch() {
 		if err == nil {
 			err = raw.Control(func(fd uintptr) {
 				n, _, err := syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK) // which is non-blocking
-				closed = n == 0 && err == nil || err == syscall.ECONNRESET                //nolint:errorlint // a bare number
+				closed = n == 0 && err == nil || err == syscall.ECONNRESET
 			})
 		}
 		if closed || err != nil {

@@ -1,0 +1,37 @@
+package triggers
+
+import (
+	"github.com/kaon-faas/kaon/bus/backlog"
+	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/resource"
+)
+
+// Find returns the trigger that an origin names, or nil if it has gone or the origin is none.
+func Find(cache *storage.Cache, origin backlog.Origin) resource.Trigger {
+	kind := resource.Kind(origin.Kind)
+	if kind.New() == nil {
+		return nil
+	}
+	t, _ := cache.Get(kind, resource.Key{Namespace: origin.Namespace, Name: origin.Name}).(resource.Trigger)
+	if t == nil || string(t.GetUID()) != origin.UID {
+		return nil
+	}
+	return t
+}
+
+// Steer is a backlog.Config's Steer: what waits on a trigger follows it to a new function, and is held while it is paused.
+func Steer(cache *storage.Cache, origin backlog.Origin, function string) backlog.Course {
+	course := backlog.Course{Function: function}
+	if t := Find(cache, origin); t != nil {
+		if ref := t.Target(); ref.Type == resource.RefByName && resource.ValidName(ref.Name) {
+			course.Function = ref.Name
+		}
+		course.Held = t.Delivery().Paused && !t.Delivery().Draining
+		if most := t.Delivery().BackoffMax; most != nil {
+			course.MaxWait = most.Duration
+		}
+	}
+	course.Gone = cache.Get(resource.KindFunction, resource.Key{Namespace: origin.Namespace, Name: course.Function}) == nil
+	course.Held = course.Held && !course.Gone
+	return course
+}
