@@ -37,6 +37,8 @@ module.exports = async ({ request }) => {
 	g := newGate(t)
 	g.open()
 	k.source("built", gated(t, g, "one"))
+	k.do("mqt create --name first --function built --topic quiet --resptopic between --errortopic last") // an edge that passes two columns
+	k.do("mqt create --name second --function audit --topic between --resptopic last")
 
 	var browser string
 	for _, name := range []string{"google-chrome", "chromium-browser", "chromium"} {

@@ -8,7 +8,7 @@ import { number } from "./dom.js";
  * @typedef {{functions: import("./types.js").Func[], triggers: Trigger[], topics: import("./types.js").Topic[], flows: import("./types.js").Flow[], backlogs: import("./types.js").Backlog[]}} World
  * @typedef {{rate: number, calls: number, errors: number, waiting: number, dead: number}} Figures
  * @typedef {{id: string, kind: string, name: string, note: string, trouble?: string, figures?: Figures, x: number, y: number}} Vertex
- * @typedef {{from: string, to: string, style: string, label: string, title: string, figures?: Figures}} Edge
+ * @typedef {{from: string, to: string, style: string, label: string, title: string, figures?: Figures, detour?: number}} Edge
  */
 
 export const size = { width: 184, height: 74, gapX: 68, gapY: 22, margin: 24 };
@@ -120,9 +120,23 @@ export function layOut(world, text) {
   }
   const shown = new Set(placed.map((v) => v.id));
   return {
-    vertices: placed, edges: edges.filter((e) => shown.has(e.from)), hidden: wanted.flat().length - placed.length,
+    vertices: placed, edges: edges.filter((e) => shown.has(e.from)).map((e) => ({ ...e, detour: detour(byID.get(e.from), byID.get(e.to), placed) })), hidden: wanted.flat().length - placed.length,
     width: Math.max(0, ...placed.map((v) => v.x)) + size.width + size.margin + 12, height: Math.max(0, ...placed.map((v) => v.y)) + size.height + size.margin + 24,
   };
+}
+
+/**
+ * Gives the height at which an edge passes beneath the vertices in its way, unless it only leads to the next column.
+ * @param {Vertex | undefined} from
+ * @param {Vertex | undefined} to
+ * @param {Vertex[]} vertices
+ */
+function detour(from, to, vertices) {
+  if (!from || !to || to.x - from.x === size.width + size.gapX) return undefined;
+  const between = vertices.filter((v) => (to.x > from.x ? from.x < v.x && v.x < to.x : to.x <= v.x && v.x <= from.x));
+  let y = Math.max(from.y, to.y) + size.height + size.gapY / 2;
+  for (const v of between.sort((a, b) => a.y - b.y)) if (v.y <= y && y <= v.y + size.height) y = v.y + size.height + size.gapY / 2;
+  return y;
 }
 
 /**

@@ -18,10 +18,14 @@ const glyphs = {
 };
 
 /** @param {Spot} a @param {Spot} b */
-function curve(a, b) {
-  if (b.x > a.x) return `M${a.x} ${a.y}C${(a.x + b.x) / 2} ${a.y} ${(a.x + b.x) / 2} ${b.y} ${b.x} ${b.y}`;
-  const below = Math.max(a.y, b.y) + size.height / 2 + size.gapY / 2;
-  return `M${a.x} ${a.y}C${a.x + 40} ${a.y} ${a.x + 40} ${below} ${a.x} ${below}H${b.x}C${b.x - 40} ${below} ${b.x - 40} ${b.y} ${b.x} ${b.y}`;
+const bend = (a, b) => `C${(a.x + b.x) / 2} ${a.y} ${(a.x + b.x) / 2} ${b.y} ${b.x} ${b.y}`;
+
+/** @param {Spot} a @param {Spot} b @param {number | undefined} below */
+function curve(a, b, below) {
+  if (below === undefined) return `M${a.x} ${a.y}${bend(a, b)}`;
+  if (b.x < a.x) return `M${a.x} ${a.y}C${a.x + 40} ${a.y} ${a.x + 40} ${below} ${a.x} ${below}H${b.x}C${b.x - 40} ${below} ${b.x - 40} ${b.y} ${b.x} ${b.y}`;
+  const [down, up] = [{ x: a.x + size.gapX, y: below }, { x: b.x - size.gapX, y: below }];
+  return `M${a.x} ${a.y}${bend(a, down)}H${up.x}${bend(up, b)}`;
 }
 
 /** @param {Vertex} v */
@@ -30,12 +34,12 @@ const outlet = (v) => ({ x: v.x + size.width, y: v.y + size.height / 2 });
 /** @param {import("./graph.js").Edge} edge @param {Vertex} from @param {Vertex} to */
 function drawEdge(edge, from, to) {
   const [a, b] = [outlet(from), { x: to.x - 2, y: to.y + size.height / 2 }];
-  const d = curve(a, b);
+  const d = curve(a, b, edge.detour);
   const flow = edge.figures?.rate ? svg("path", { d, class: "flow" }) : undefined;
   flow?.style.setProperty("animation-delay", `-${performance.now() % 1000}ms`); // so that drawing it again does not show
   return svg("g", { class: `edge ${edge.style}` }, svg("title", {}, edge.title), svg("path", { d }), flow,
     svg("path", { d: `M${b.x} ${b.y}l-7-4v8z`, class: "head" }),
-    edge.label && svg("text", b.x > a.x ? { x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 - 7 } : { x: b.x - 26, y: b.y - 7 }, edge.label));
+    edge.label && svg("text", edge.detour === undefined ? { x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 - 7 } : { x: Math.min(a.x, b.x) + size.gapX + 30, y: edge.detour + 4 }, edge.label));
 }
 
 /** @param {Vertex} v */

@@ -18,9 +18,18 @@ async function open(browser, url, options) {
   return page;
 }
 
+function edgesBehindNodes() {
+  const boxes = [...document.querySelectorAll("[data-node]")];
+  const hidden = ({ x, y }) => boxes.some((b) => x > b.offsetLeft + 2 && x < b.offsetLeft + b.offsetWidth - 2 && y > b.offsetTop && y < b.offsetTop + b.offsetHeight);
+  return [...document.querySelectorAll(".edge title + path")]
+    .filter((path) => Array.from({ length: 50 }, (_, i) => path.getPointAtLength((i * path.getTotalLength()) / 50)).some(hidden))
+    .map((path) => path.previousSibling.textContent);
+}
+
 async function check(page, name) {
   assert.equal(await page.locator("main img:not([src='icon.svg']), main b").count(), 0, `${name} shows text as markup`);
   assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= document.documentElement.clientWidth), `${name} is wider than the screen`);
+  assert.deepEqual(await page.evaluate(edgesBehindNodes), [], `on ${name}, edges pass behind nodes`);
   if (pictures) await page.screenshot({ path: `${pictures}/${name}.png`, fullPage: true });
 }
 
