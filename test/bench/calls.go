@@ -54,7 +54,11 @@ func (r *rig) compareCalls() error {
 	}
 	paths[4].name += fmt.Sprintf(" (%d instances)", len(instances))
 	return printTable("Path\tCalls/s, 64 connections\tAgainst the proxy\tIts own µs a call\tp50 in µs, 1 connection\tAgainst the proxy", len(paths), func(i int) []string {
-		return []string{paths[i].name, all[i][0].summary(0), all[i][0].against(all[1][0]).summary(2), all[i][1].summary(0), all[i][2].summary(0), all[i][2].against(all[1][2]).summary(2)}
+		spent := all[i][1].summary(0)
+		if *onCluster {
+			spent = "not measured"
+		}
+		return []string{paths[i].name, all[i][0].summary(0), all[i][0].against(all[1][0]).summary(2), spent, all[i][2].summary(0), all[i][2].against(all[1][2]).summary(2)}
 	})
 }
 

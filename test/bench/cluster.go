@@ -31,6 +31,11 @@ func cleanCluster() {
 	_, _ = kubectl(nil, strings.Fields("delete pod bench-proxy --ignore-not-found --grace-period 1")...)
 }
 
+func noPodIsEnding() bool {
+	ending, err := kubectl(nil, strings.Fields("get pods --output jsonpath={..deletionTimestamp}")...)
+	return err == nil && ending == ""
+}
+
 // clusterPaths reaches one function's pod alone, and through the proxies in a pod of their own.
 func (r *rig) clusterPaths() ([]path, error) {
 	var failure error

@@ -11,10 +11,16 @@ import (
 	"github.com/kaon-faas/kaon/storage/resource"
 )
 
+type coldCase struct {
+	name, env, file string
+	// settled waits until the cluster has done away with the pods of the deployment and of the last function.
+	settled bool
+}
+
 func (r *rig) coldStarts() error {
-	languages := []struct{ name, env, file string }{{"Node.js", "node", "noop.js"}, {"Go", "go", ""}, {"Python", "python", "noop.py"}, {"Python with Flask", "python", "flask.py"}}
+	languages := []coldCase{{"Node.js", "node", "noop.js", false}, {"Go", "go", "", false}, {"Python", "python", "noop.py", false}, {"Python with Flask", "python", "flask.py", false}}
 	if *onCluster { // each takes seconds there
-		languages = languages[:1]
+		languages = []coldCase{{"Node.js", "node", "noop.js", true}, {"The same, while pods are deleted", "node", "noop.js", false}}
 	}
 	took := make([]series, len(languages))
 	for i, language := range languages {
@@ -23,7 +29,7 @@ func (r *rig) coldStarts() error {
 			return err
 		}
 		for n := range *colds {
-			first, err := r.coldStart(env, fmt.Sprint(env, "-", n), language.file)
+			first, err := r.coldStart(env, fmt.Sprint(env, "-", n), language)
 			if err != nil {
 				return err
 			}
@@ -35,14 +41,15 @@ func (r *rig) coldStarts() error {
 	})
 }
 
-func (r *rig) coldStart(env, name, file string) (time.Duration, error) {
-	if err := r.deploy(name, file, "--env", env); err != nil {
+func (r *rig) coldStart(env, name string, language coldCase) (time.Duration, error) {
+	if err := r.deploy(name, language.file, "--env", env); err != nil {
 		return 0, err
 	}
 	// Its three instances being all that the environment has shows that the function has none.
 	if err := r.until("the pool to fill", func() bool {
 		instances, _ := r.api.Instances(r.ctx, resource.KindEnvironment, resource.Key{Name: env})
-		return len(instances) == 3 && !slices.ContainsFunc(instances, func(in client.Instance) bool { return in.State != "Warm" })
+		return len(instances) == 3 && !slices.ContainsFunc(instances, func(in client.Instance) bool { return in.State != "Warm" }) &&
+			(!language.settled || noPodIsEnding())
 	}); err != nil {
 		return 0, err
 	}
