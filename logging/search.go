@@ -3,6 +3,7 @@ package logging
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -114,10 +115,14 @@ func (c *Collector) Search(ctx context.Context, q *Query, archive Archive) (foun
 
 // SearchArchive is Search without the bus. Lines after its cursor may be among those that it returns.
 func (c *Collector) SearchArchive(ctx context.Context, q *Query, archive Archive) (found []Line, cursor uint64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	patience := 10*time.Second + time.Duration(q.Limit)*200*time.Microsecond // half a minute for the most that can be asked for
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if cursor, err = archive.Has(ctx); err == nil {
 		found, err = archive.Search(ctx, q)
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("it had not answered after %v; if it is up, search a shorter time", patience.Round(time.Second))
 	}
 	if err != nil {
 		return nil, 0, ArchiveError{err}

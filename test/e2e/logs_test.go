@@ -190,7 +190,7 @@ func TestLogsRunFromLoadToCrashAndCanBeFollowed(t *testing.T) {
 	k := startLocal(t)
 	k.deploy("f", write(t, "f.js", `console.log("loading");
 		module.exports = async ({request}) => {
-			console.log("got", request.query.say);
+			console[request.query.crash ? "error" : "log"]("got", request.query.say); // lines are in order only within a stream
 			if (request.query.crash) { process.stderr.write("last words"); process.exit(3); }
 			return {status: 200};
 		};`))
