@@ -169,7 +169,7 @@ func (in *instance) supervise(stdout, stderr *os.File) {
 	in.mu.Lock()
 	remark := ""
 	b.memory.release(in.cmd.Process.Pid)
-	if in.exit = in.limit.explain(exit); len(in.killer) == 0 || in.cmd.ProcessState != nil && in.cmd.ProcessState.ExitCode() > 0 {
+	if in.exit = in.limit.explain(exit); len(in.killer) == 0 || !explainedByStop(in.cmd.ProcessState, in.limit) {
 		remark = fmt.Sprintf("the instance ended (%v)", in.exit)
 	}
 	for _, timer := range in.killer {
@@ -191,6 +191,16 @@ func (in *instance) supervise(stdout, stderr *os.File) {
 	delete(b.instances, in)
 	b.mu.Unlock()
 	close(in.done)
+}
+
+// explainedByStop reports whether a process ended as Stop would end it. Having been told to stop
+// does not show that, since a crash closes its connections, and so has it stopped, before it is reaped.
+func explainedByStop(state *os.ProcessState, l *limit) bool {
+	if state == nil {
+		return true
+	}
+	status, _ := state.Sys().(syscall.WaitStatus)
+	return !l.wasExceeded() && (state.Success() || status.Signal() == syscall.SIGTERM || status.Signal() == syscall.SIGKILL)
 }
 
 func (in *instance) removeFiles() {

@@ -30,9 +30,11 @@ type limit struct {
 	exceeded atomic.Bool
 }
 
+func (l *limit) wasExceeded() bool { return l != nil && l.exceeded.Load() }
+
 // explain returns why a process ended. l may be nil.
 func (l *limit) explain(exit error) error {
-	if l == nil || !l.exceeded.Load() {
+	if !l.wasExceeded() {
 		return exit
 	}
 	return fmt.Errorf("it ran out of memory, of which it may have %s", humanize.IBytes(uint64(l.bytes)))
