@@ -21,6 +21,9 @@ type Header string
 
 const separator = "\x1e"
 
+// UsualHeader is room for most lists. One that is built in a slice of this capacity stays on the stack.
+const UsualHeader = 1 << 10
+
 // AppendHeader adds one header to a list that is being built. The name must be
 // an HTTP token, and the value free of control characters.
 func AppendHeader[N, V string | []byte](list []byte, name N, value V) []byte {

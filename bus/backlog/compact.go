@@ -123,7 +123,7 @@ func (q *Queue) save(r *record, at journal.Place, text []byte) {
 	} else if accepted, known := q.seen.find(r.Identity); known && accepted == nanos(r.Accepted) {
 		seen := record{kind: kindSeen}
 		seen.Identity, seen.Accepted = r.Identity, r.Accepted
-		q.journal.Append(seen.encode(), nil)
+		q.journal.Append(q.encode(&seen), nil)
 	}
 }
 

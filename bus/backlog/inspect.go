@@ -141,7 +141,7 @@ func (q *Queue) revive(ctx context.Context, query Query, state State) (n int, _ 
 			}
 			r := &record{kind: kindProgress}
 			r.ID, r.State, r.Redriven = e.id, state, timeOf(q.now())
-			q.write(e, r, r.encode(), func() {
+			q.write(e, r, func() {
 				if state == Queued {
 					q.enqueue(e)
 				}

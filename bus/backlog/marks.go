@@ -77,7 +77,7 @@ func (q *Queue) SetMark(name string, mark Mark) {
 func (q *Queue) setMark(name string, mark Mark) {
 	q.marks.set(name, mark)
 	r := record{kind: kindMark, note: mark.Note, Submission: Submission{Mark: name, Position: mark.Position}}
-	q.journal.Append(r.encode(), nil)
+	q.journal.Append(q.encode(&r), nil)
 }
 
 // Advance moves a mark past what gave no event. It blocks only while the journal is busy.

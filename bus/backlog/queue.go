@@ -94,6 +94,7 @@ type Queue struct {
 	clock    int64
 	live     int64 // bytes of the journal that entries point to
 	work     func(*Turn)
+	scratch  []byte
 }
 
 type usage struct {
@@ -122,6 +123,12 @@ type entry struct {
 func (q *Queue) now() int64 {
 	q.clock = max(q.clock+1, time.Now().UnixNano())
 	return q.clock
+}
+
+// encode returns bytes that last until its next call.
+func (q *Queue) encode(r *record) []byte {
+	q.scratch = r.appendTo(q.scratch[:0])
+	return q.scratch
 }
 
 // A Receipt is for a submission that was taken.
@@ -257,7 +264,7 @@ func idOf(identity ID, accepted int64) ID {
 func (q *Queue) add(r *record, stored chan struct{}) {
 	now := q.now()
 	r.Accepted, r.ID = timeOf(now), idOf(r.Identity, now)
-	encoded := r.encode()
+	encoded := q.encode(r)
 	e := q.enter(r, journal.Place{Size: uint32(len(encoded))})
 	q.moveMark(r.Mark, r.Position)
 	q.journal.Append(encoded, func(at journal.Place) {

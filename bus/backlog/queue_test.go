@@ -206,7 +206,7 @@ func TestFullFunctionsLeaveRoomForAQuietOne(t *testing.T) {
 	taken := map[string]int{}
 	for _, function := range []string{"a", "b", "c", "d", "quiet"} {
 		for ; ; taken[function]++ {
-			if _, err := NewRemote(b).Submit(t.Context(), submission(function, strconv.Itoa(taken[function]), 0)); errors.Is(err, ErrQueueFull) {
+			if _, err := NewRemote(b).Submit(submission(function, strconv.Itoa(taken[function]), 0)); errors.Is(err, ErrQueueFull) {
 				break
 			} else {
 				check(t, err)
@@ -233,8 +233,8 @@ func TestTheStoredFormOfARecord(t *testing.T) {
 		"779201100200000000000000000000000000000098018094ebdc03a00105aa01016db00106ba01016ec00104c80104d00180a8d6b907d80180bcc1960be00180d0acf30ee801" +
 		"80e497d012f2010172fa01014d8002f4038a0205423a20321e92020152980201c2020469643d69c20208736f757263653d73c20206747970653d79c20205653d313d32"
 	text, _ := hex.DecodeString(stored)
-	if got, err := decode(text); !reflect.DeepEqual(got, r) || hex.EncodeToString(r.encode()) != stored {
-		t.Errorf("it reads as %+v, error %v, and is written as %x", got, err, r.encode())
+	if got, err := decode(text); !reflect.DeepEqual(got, r) || hex.EncodeToString(r.appendTo(nil)) != stored {
+		t.Errorf("it reads as %+v, error %v, and is written as %x", got, err, r.appendTo(nil))
 	}
 	if _, err := decode([]byte{8, 99}); err == nil || !strings.Contains(err.Error(), "later release") {
 		t.Errorf("an unknown kind gave %v", err)

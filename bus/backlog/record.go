@@ -140,12 +140,7 @@ func appendText[T string | []byte](b []byte, number protowire.Number, text T) []
 	return append(protowire.AppendVarint(protowire.AppendTag(b, number, protowire.BytesType), uint64(len(text))), text...)
 }
 
-func (r *record) encode() []byte {
-	size := 512
-	if r.kind == kindSeen {
-		size = seenSize + 8
-	}
-	b := make([]byte, 0, size+len(r.Event.Data)+len(r.Request.Header)+len(r.Response.Header)+len(r.Response.Body))
+func (r *record) appendTo(b []byte) []byte {
 	for number := protowire.Number(1); number < fieldAttribute; number++ {
 		var n uint64
 		switch field := r.field(number).(type) {
@@ -255,7 +250,7 @@ func (p *Progress) clip(body int) {
 	if r := &p.Response; len(r.Body) > body {
 		r.Body, r.Truncated = r.Body[:body], true
 	}
-	var header []byte
+	header := make([]byte, 0, bus.UsualHeader)
 	for name, value := range p.Response.Header.All() {
 		if len(header)+len(name)+len(value) < 8<<10 && !strings.EqualFold(name, "Set-Cookie") {
 			header = bus.AppendHeader(header, name, value)

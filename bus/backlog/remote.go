@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -37,10 +38,15 @@ var refusals = []error{ErrQueueFull, errTooMany, bus.ErrFull, ErrNotFound}
 type Remote struct {
 	bus   *bus.Bus
 	blobs bus.Blobs
+
+	mu sync.Mutex
+	// open is the bundle that submissions may join, or nil.
+	open    *bundle
+	scratch []byte
 }
 
 // NewRemote returns the way to a bus's queue.
-func NewRemote(b *bus.Bus) *Remote { return &Remote{b, b.Blobs(blobBucket)} }
+func NewRemote(b *bus.Bus) *Remote { return &Remote{bus: b, blobs: b.Blobs(blobBucket)} }
 
 // Prepare readies the bus for large events.
 func (r *Remote) Prepare(ctx context.Context) error { return r.blobs.Prepare(ctx) }
@@ -53,17 +59,6 @@ func (r *Remote) ask(ctx context.Context, name string, question []byte, patience
 		}
 	}
 	return answer, err
-}
-
-// Submit returns once the event is durable. With ErrQueueFull or bus.ErrFull it was not stored.
-func (r *Remote) Submit(ctx context.Context, s *Submission) (id ID, _ error) {
-	event, err := prepare(ctx, r.blobs, s)
-	if err != nil {
-		return id, err
-	}
-	answer, err := r.ask(ctx, askSubmit, event.encode(), patience) // a repeat is a duplicate
-	copy(id[:], answer)
-	return id, err
 }
 
 type getQuestion struct {
@@ -173,20 +168,6 @@ func (q *Queue) respond(ctx context.Context, g *errgroup.Group) {
 	}
 }
 
-func (q *Queue) answerSubmit(ctx context.Context, question []byte) ([]byte, error) {
-	r, err := decode(question)
-	if err != nil {
-		return nil, err
-	} else if r.kind != kindEvent || len(question) > 2*maxInline {
-		return nil, errors.New("that is not an event that the journal can hold")
-	}
-	receipt, err := q.offer(ctx, r)
-	if err != nil {
-		return nil, err
-	}
-	return receipt.ID[:], receipt.Wait(ctx)
-}
-
 func (q *Queue) answerGet(ctx context.Context, question getQuestion) ([]byte, error) {
 	in, err := q.get(ctx, question.Namespace, question.ID, question.Wait)
 	if err != nil {
@@ -194,13 +175,13 @@ func (q *Queue) answerGet(ctx context.Context, question getQuestion) ([]byte, er
 	} else if in == nil {
 		return nil, ErrNotFound
 	}
-	return (&record{Submission: Submission{Invocation: *in}}).encode(), nil
+	return (&record{Submission: Submission{Invocation: *in}}).appendTo(nil), nil
 }
 
 func (q *Queue) answerList(ctx context.Context, query Query) (answer []byte, _ error) {
 	list, err := q.list(ctx, query)
 	for _, in := range list {
-		answer = protowire.AppendBytes(answer, (&record{Submission: Submission{Invocation: in}}).encode())
+		answer = protowire.AppendBytes(answer, (&record{Submission: Submission{Invocation: in}}).appendTo(nil))
 	}
 	return answer, err
 }

@@ -203,14 +203,13 @@ func (j *Job) settle(ctx context.Context, state State, then []*Submission) error
 	} else {
 		r.clip(otherBody)
 	}
-	encoded := r.encode()
 
 	q.mu.Lock()
 	j.settled, e.misses = true, 0
 	for _, next := range following {
 		q.add(next, nil)
 	}
-	q.write(e, r, encoded, func() {
+	q.write(e, r, func() {
 		if state == Retrying {
 			q.schedule(e)
 		} else {
@@ -225,9 +224,9 @@ func (j *Job) settle(ctx context.Context, state State, then []*Submission) error
 }
 
 // write appends an entry's progress, and applies it once it is durable. then runs under the lock.
-func (q *Queue) write(e *entry, r *record, encoded []byte, then func()) {
+func (q *Queue) write(e *entry, r *record, then func()) {
 	e.writing, e.closing = true, r.State == Succeeded || r.State == removed
-	q.journal.Append(encoded, func(at journal.Place) {
+	q.journal.Append(q.encode(r), func(at journal.Place) {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		e.writing = false

@@ -45,17 +45,25 @@ type Journal struct {
 	closed  chan struct{}
 
 	mu      sync.Mutex
-	waiting []write
+	waiting []*draft
 	unsent  int // bytes
 	// trimmed is the page before the first.
 	trimmed, last uint64
 	size          int64
 }
 
+// A draft is a page that has yet to be written.
+type draft struct {
+	data   []byte
+	writes []write
+}
+
 type write struct {
-	record []byte
+	at     Place // but for its page
 	stored func(Place)
 }
+
+var drafts = sync.Pool{New: func() any { return new(draft) }}
 
 // Open creates the stream if need be, and calls each for every record in it, oldest first.
 func Open(ctx context.Context, b *bus.Bus, name, subject string, log *slog.Logger, each func(Place, []byte) error) (*Journal, error) {
@@ -114,12 +122,22 @@ func split(page uint64, data []byte, each func(Place, []byte) error) error {
 	return nil
 }
 
-// Append adds a record, which must fit a bus message. It never blocks. stored,
+// Append adds a copy of a record, which must fit a bus message. It never blocks. stored,
 // if not nil, is called once the record and all before it are durable, in the
 // order of appending, and must not block. A nil record only marks such a point.
 func (j *Journal) Append(record []byte, stored func(Place)) {
 	j.mu.Lock()
-	j.waiting, j.unsent = append(j.waiting, write{record, stored}), j.unsent+len(record)
+	if n := len(j.waiting); n == 0 || len(j.waiting[n-1].data) > 0 && len(j.waiting[n-1].data)+len(record) > pageSize {
+		j.waiting = append(j.waiting, drafts.Get().(*draft))
+	}
+	d, w := j.waiting[len(j.waiting)-1], write{stored: stored}
+	if before := len(d.data); record != nil {
+		d.data = binary.AppendUvarint(d.data, uint64(len(record)))
+		w.at = Place{Offset: uint32(len(d.data)), Size: uint32(len(record))}
+		d.data = append(d.data, record...)
+		j.unsent += len(d.data) - before
+	}
+	d.writes = append(d.writes, w)
 	j.mu.Unlock()
 	select {
 	case j.wake <- struct{}{}:
@@ -164,52 +182,48 @@ func (j *Journal) Size() int64 {
 func (j *Journal) Run(ctx context.Context) error {
 	defer close(j.closed)
 	for ctx.Err() == nil {
-		writes, size := j.take()
-		if len(writes) == 0 {
+		d := j.take()
+		if d == nil {
 			select {
 			case <-j.wake:
 			case <-ctx.Done():
 			}
 			continue
 		}
-		page, places := make([]byte, 0, size+len(writes)*binary.MaxVarintLen32), make([]Place, len(writes))
-		for i, w := range writes {
-			if w.record != nil {
-				page = binary.AppendUvarint(page, uint64(len(w.record)))
-				places[i] = Place{j.last + 1, uint32(len(page)), uint32(len(w.record))}
-				page = append(page, w.record...)
-			}
-		}
-		if len(page) > 0 {
-			if err := j.write(ctx, page); ctx.Err() != nil {
+		if len(d.data) > 0 {
+			if err := j.write(ctx, d.data); ctx.Err() != nil {
 				break
 			} else if err != nil {
 				return err
 			}
-			j.cache.add(j.last+1, page)
+			j.cache.add(j.last+1, bytes.Clone(d.data))
 			j.mu.Lock()
-			j.last, j.size = j.last+1, j.size+int64(len(page)+pageOverhead)
+			j.last, j.size = j.last+1, j.size+int64(len(d.data)+pageOverhead)
 			j.mu.Unlock()
 		}
-		for i, w := range writes {
+		for _, w := range d.writes {
+			if w.at.Offset > 0 {
+				w.at.Page = j.last
+			}
 			if w.stored != nil {
-				w.stored(places[i])
+				w.stored(w.at)
 			}
 		}
-		clear(writes)
+		clear(d.writes)
+		d.data, d.writes = d.data[:0], d.writes[:0]
+		drafts.Put(d)
 	}
 	return nil
 }
 
-func (j *Journal) take() (writes []write, size int) {
+func (j *Journal) take() (d *draft) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	n := 0
-	for ; n < len(j.waiting) && (size == 0 || size+len(j.waiting[n].record) <= pageSize); n++ {
-		size += len(j.waiting[n].record)
+	if len(j.waiting) > 0 {
+		d, j.waiting[0], j.waiting = j.waiting[0], nil, j.waiting[1:]
+		j.unsent -= len(d.data)
 	}
-	writes, j.waiting, j.unsent = j.waiting[:n:n], j.waiting[n:], j.unsent-size
-	return writes, size
+	return d
 }
 
 // write stores the next page. Naming the page before it makes a repeat

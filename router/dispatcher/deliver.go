@@ -199,7 +199,7 @@ func (d *delivery) attempt(abort context.Context, slot *executor.Slot) {
 
 func (d *delivery) request() bus.Request {
 	request, id := d.Request, d.account.InvocationID
-	header := append(make([]byte, 0, len(request.Header)+256), request.Header...)
+	header := append(make([]byte, 0, bus.UsualHeader), request.Header...)
 	header = bus.AppendHeader(header, router.InvocationIDHeader, id)
 	header = bus.AppendHeader(header, "X-Fission-Invocation-Attempt", strconv.Itoa(d.Attempts+1))
 	header = bus.AppendHeader(header, router.DepthHeader, strconv.Itoa(d.depth()))

@@ -112,7 +112,7 @@ func readAnswer(r *bufio.Reader, method string, maySwitch bool) (answer *bus.Ans
 			connection += string(value) + ","
 		}
 	}
-	header := make([]byte, 0, 256)
+	header := make([]byte, 0, bus.UsualHeader)
 	for name, value := range head.All() {
 		if !bus.HopByHop(string(name), connection) {
 			header = bus.AppendHeader(header, name, value)

@@ -27,7 +27,7 @@ func (r *request) json(status int, value any, header ...string) {
 }
 
 func (r *request) own(status int, body []byte, header []string) {
-	var list []byte
+	list := make([]byte, 0, bus.UsualHeader)
 	for i := 0; i < len(header); i += 2 {
 		list = bus.AppendHeader(list, header[i], header[i+1])
 	}

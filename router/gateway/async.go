@@ -23,9 +23,7 @@ import (
 
 const (
 	invokeModeHeader = "X-Fission-Invoke-Mode"
-	// acceptWithin outlasts the expiry of a dead server's lease.
-	acceptWithin = 20 * time.Second
-	maxWait      = 5 * time.Minute
+	maxWait          = 5 * time.Minute
 )
 
 func (r *request) prefersAsync() bool {
@@ -84,9 +82,7 @@ func (g *Gateway) accept(r *request, to destination, origin backlog.Origin) {
 	s, err := g.newSubmission(r, to, origin)
 	var id backlog.ID
 	if err == nil {
-		ctx, cancel := context.WithTimeout(context.Background(), acceptWithin)
-		defer cancel()
-		id, err = g.Backlog.Submit(ctx, s)
+		id, err = g.Backlog.Submit(s)
 	}
 	if err != nil {
 		r.fail(notStored(err))
@@ -107,7 +103,7 @@ func (g *Gateway) newSubmission(r *request, to destination, origin backlog.Origi
 	if err != nil {
 		return nil, err
 	}
-	header := make([]byte, 0, len(forwarded))
+	header := make([]byte, 0, bus.UsualHeader)
 	for name, value := range forwarded.All() {
 		if !bus.IsCredential(name) && !router.Is(name, invokeModeHeader) && !router.Is(name, router.DepthHeader) {
 			header = bus.AppendHeader(header, name, value)
@@ -169,7 +165,7 @@ func (g *Gateway) serveOutcome(r *request, namespace, name string) {
 		return
 	}
 	wait = min(wait, maxWait)
-	ctx, cancel := context.WithTimeout(g.stopping, wait+acceptWithin)
+	ctx, cancel := context.WithTimeout(g.stopping, wait+backlog.SubmitWithin)
 	defer cancel()
 	defer r.conn.watch(cancel).stop()
 	var in *backlog.Invocation

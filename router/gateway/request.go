@@ -84,7 +84,7 @@ func (r *request) forward(variables []pattern.Variable, event *events.Event) (_ 
 	if strings.EqualFold(connection, "keep-alive") {
 		connection = ""
 	}
-	list := make([]byte, 0, len(h.RawHeaders())+len(r.target)+256)
+	list := make([]byte, 0, bus.UsualHeader)
 	var forwardedFor []byte
 	hostKnown := false
 
