@@ -2,13 +2,10 @@ package topics
 
 import (
 	"context"
-	"errors"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nuid"
 
 	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/events"
@@ -17,12 +14,6 @@ import (
 )
 
 const (
-	// maxGroupBytes bounds the messages of several publishers that are written together.
-	maxGroupBytes = 4 << 20
-	// minAtomic is where an atomic batch, which has a set-up of its own, gets cheaper than an fsync for each message.
-	minAtomic = 12
-	// maxLinger bounds how long a write is put off for more publishers.
-	maxLinger = 10 * time.Millisecond
 	// headerRoom is the most that a message's headers can take.
 	headerRoom = 48 << 10
 	// maxPublish is how long a publish is tried, which outlasts a bus's election.
@@ -34,9 +25,8 @@ type publisher struct {
 	mu      sync.Mutex
 	waiting []*parcel
 	writing bool
-	// gathered is closed once the expected number wait.
-	gathered chan struct{}
-	expected int
+	// arrived is told when more wait.
+	arrived chan struct{}
 	// used is an estimate of the bytes stored, last made exact at measured.
 	used     int64
 	measured time.Time
@@ -97,11 +87,12 @@ func (t *Topics) publish(ctx context.Context, name Name, batch []events.Event, l
 		if t.waiting = append(t.waiting, p); !t.writing {
 			t.writing = true
 			go t.flush()
-		} else if t.gathered != nil && len(t.waiting) >= t.expected {
-			close(t.gathered)
-			t.gathered = nil
 		}
 		t.mu.Unlock()
+		select {
+		case t.arrived <- struct{}{}:
+		default:
+		}
 		<-p.done // the messages must not change hands while they are being written
 		if bus.IsFull(p.err) {
 			return 0, bus.ErrFull
@@ -140,95 +131,4 @@ func (t *Topics) reserve(ctx context.Context, size, limit int64) error {
 	}
 	t.used += size
 	return nil
-}
-
-func (t *Topics) flush() {
-	for {
-		t.mu.Lock()
-		var messages []*nats.Msg
-		n := 0
-		for size := int64(0); n < len(t.waiting); n++ {
-			p := t.waiting[n]
-			if size += p.size; n > 0 && (size > maxGroupBytes || len(messages)+len(p.messages) > binding.MaxBatch) {
-				break
-			}
-			messages = append(messages, p.messages...)
-		}
-		group := t.waiting[:n]
-		if t.waiting, t.writing = t.waiting[n:], n > 0; n == 0 {
-			t.waiting = nil
-			t.mu.Unlock()
-			return
-		}
-		t.mu.Unlock()
-		began := time.Now()
-		if t.write(group, messages); len(group) >= minAtomic/2 {
-			t.linger(len(group), min(time.Since(began), maxLinger))
-		}
-	}
-}
-
-// linger gives publishers who have just been answered a moment to come back.
-// Otherwise they and those who now wait would stay two groups that take turns,
-// each paying for a write. A publisher who is alone never waits.
-func (t *Topics) linger(answered int, most time.Duration) {
-	t.mu.Lock()
-	gathered := make(chan struct{})
-	t.expected, t.gathered = len(t.waiting)+answered, gathered
-	t.mu.Unlock()
-	select {
-	case <-gathered:
-	case <-time.After(most):
-	}
-}
-
-func (t *Topics) write(group []*parcel, messages []*nats.Msg) {
-	if t.atomic && (len(messages) >= minAtomic || len(messages) > len(group)) {
-		last, err := t.writeAtomically(messages)
-		cursor := last - uint64(len(messages)) + 1
-		for _, p := range group {
-			p.cursor, p.err = cursor, err
-			cursor += uint64(len(p.messages))
-			close(p.done)
-		}
-		return
-	}
-	for _, p := range group {
-		for i := 0; i < len(p.messages) && p.err == nil; i++ {
-			var cursor uint64
-			for _, name := range [...]string{batchID, batchSequence, batchCommit} { // of an earlier try
-				delete(p.messages[i].Header, name)
-			}
-			if cursor, p.err = t.send(p.messages[i]); i == 0 {
-				p.cursor = cursor
-			}
-		}
-		close(p.done)
-	}
-}
-
-const batchID, batchSequence, batchCommit = "Nats-Batch-Id", "Nats-Batch-Sequence", "Nats-Batch-Commit"
-
-// writeAtomically gives the messages no IDs for the stream to check, since one
-// duplicate would fail them all. Triggers drop duplicates instead.
-func (t *Topics) writeAtomically(messages []*nats.Msg) (last uint64, _ error) {
-	id := []string{nuid.Next()}
-	for i, msg := range messages {
-		msg.Header[batchID], msg.Header[batchSequence] = id, []string{strconv.Itoa(i + 1)}
-		if delete(msg.Header, batchCommit); i == len(messages)-1 {
-			msg.Header.Set(batchCommit, "1")
-			return t.send(msg)
-		} else if err := t.bus.Conn().PublishMsg(msg); err != nil {
-			return 0, err
-		}
-	}
-	return 0, errors.New("a batch needs a message")
-}
-
-func (t *Topics) send(msg *nats.Msg) (uint64, error) {
-	ack, err := t.bus.JetStream().PublishMsg(context.Background(), msg)
-	if err != nil {
-		return 0, err
-	}
-	return ack.Sequence, nil
 }

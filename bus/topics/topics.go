@@ -2,7 +2,7 @@
 // subjects that any NATS client may publish and subscribe to. A message's
 // sequence in that stream is its cursor.
 //
-// Start with topics.go. publish.go shares one fsync among publishers; follow.go one consumer among triggers; trim.go bounds the history.
+// Start with topics.go and publish.go. group.go shares one write among publishers; follow.go one consumer among triggers; trim.go bounds the history.
 package topics
 
 import (
@@ -79,7 +79,10 @@ func Open(ctx context.Context, b *bus.Bus) (*Topics, error) {
 		return nil, fmt.Errorf("open stream %s: %w", streamName, err)
 	}
 	cfg := stream.CachedInfo().Config
-	return &Topics{bus: b, stream: stream, blobs: b.Blobs(blobBucket), maxBytes: cmp.Or(share, max(cfg.MaxBytes, 0), outsideBytes), atomic: cfg.AllowAtomicPublish}, nil
+	return &Topics{
+		bus: b, stream: stream, blobs: b.Blobs(blobBucket), maxBytes: cmp.Or(share, max(cfg.MaxBytes, 0), outsideBytes), atomic: cfg.AllowAtomicPublish,
+		publisher: publisher{arrived: make(chan struct{}, 1)},
+	}, nil
 }
 
 func create(ctx context.Context, js jetstream.JetStream, share int64, replicas int) (jetstream.Stream, error) {
