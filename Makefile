@@ -3,12 +3,15 @@
 # What a target needs and the machine lacks goes to a folder outside the checkout; see .ci/with.
 SERVERS = .ci/with interpreters .ci/with servers
 
+# Vetting is left to "make lint".
+GO_TEST = go test -race -vet=off -count=1 -parallel 4
+
 # Called with files of test/e2e, this gives a pattern for their tests.
 TESTS_IN = $$(cd test/e2e && grep -ho '^func Test\w*' $(addsuffix _test.go,$(1)) | cut -d' ' -f2 | paste -sd'|')
 
 test:
-	$(SERVERS) go test -race -count=1 -parallel 4 -timeout 20m ./...
-	$(SERVERS) go test -race -count=1 -parallel 4 -timeout 20m ./test/e2e -run "$(call TESTS_IN,async bytes changes faults once routes topics websocket)" -args -second-gateway
+	$(SERVERS) $(GO_TEST) -timeout 20m ./...
+	$(SERVERS) $(GO_TEST) -timeout 20m ./test/e2e -run "$(call TESTS_IN,async bytes changes faults once routes topics websocket)" -args -second-gateway
 
 test-faults:
 	test/faults/run $(FAULTS)
@@ -47,7 +50,7 @@ cluster-install:
 	deploy/cluster install
 
 test-cluster: cluster-install
-	$(SERVERS) deploy/cluster exec go test -race -count=1 -parallel 4 -timeout 30m ./test/e2e $(TEST) -args -cluster
+	$(SERVERS) deploy/cluster exec $(GO_TEST) -timeout 30m ./test/e2e $(TEST) -args -cluster
 
 bench-cluster: cluster-install
 	dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && \

@@ -32,7 +32,7 @@ func (r *rig) manyFunctions() error {
 	rested, err := inTurns(len(rigs), 0, *longRuns, func(i int) ([]float64, error) {
 		return rigs[i].rest(func() error { return rigs[i].awaitEvent(functionName(counts[i] - 1)) })
 	})
-	if err = cmp.Or(err, crowded.profile("functions", func(time.Duration) error { return nil })); err != nil {
+	if err != nil {
 		return err
 	}
 	paths := make([]path, len(rigs))
@@ -43,7 +43,7 @@ func (r *rig) manyFunctions() error {
 		}
 	}
 	calls, err := callFigures(paths)
-	if err != nil {
+	if err = cmp.Or(err, crowded.profileLoad("functions", paths[1], http.StatusOK)); err != nil {
 		return err
 	}
 	return printTable("Functions\tCalls/s\tAgainst the 50\tInstances\tSeconds until ready\tIdle: resident MiB\tKiB for each one more\tPercent of a core", len(rigs), func(i int) []string {
