@@ -104,7 +104,9 @@ func TestWritesAreValidatedAndVersioned(t *testing.T) {
 	const path = "/apis/fission.io/v1/namespaces/shop/environments"
 	a := k.rest("POST", path, `{"Metadata": {"name": "e"}, "status": {"observedGeneration": 9},
 		"spec": {"version": 3, "poolsize": 0, "runtime": {"image": "fission/node-env", "imagee": 1}, "imagepullsecret": "s"}}`, token).is(t, 201)
-	contains(t, strings.Join(a.header.Values("Warning"), "\n"), "unknown field spec.runtime.imagee", "spec.imagepullsecret has no effect here")
+	warnings := strings.Join(a.header.Values("Warning"), "\n")
+	contains(t, warnings, "unknown field spec.runtime.imagee")
+	equal(t, "a warning of what only pods have", strings.Contains(warnings, "spec.imagepullsecret has no effect here"), !*onCluster)
 	equal(t, "the given status was kept", strings.Contains(a.body, "observedGeneration"), false)
 
 	for body, want := range map[string]string{
