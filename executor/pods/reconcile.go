@@ -192,18 +192,13 @@ func (b *Backend) prepare(ctx context.Context, namespace string) error {
 
 // sweep deletes what an earlier term made and nothing wants any more, and makes again what is wanted and has gone.
 func (b *Backend) sweep(ctx context.Context) error {
-	builders := map[resource.Key]bool{}
-	for _, env := range storage.AllCached[*resource.Environment](b.Cache) {
-		deployment, _ := b.builderDeployment(env) // one that is refused has no pods to keep
-		builders[resource.KeyOf(deployment)] = true
-	}
-	found := map[resource.Key]bool{}
+	builders, found := b.pruneBuilders(), map[resource.Key]bool{}
 	for _, kind := range []kube.Kind{kube.Deployments, kube.Autoscalers, kube.Services} {
 		for _, namespace := range b.Namespaces {
 			if _, err := b.Client.List(ctx, b.Installation.Objects(kind, namespace), func(item *kube.Item) error {
 				key := resource.KeyOf(item)
 				found[key] = found[key] || kind == kube.Deployments
-				if item.Labels[labelRole] == roleBuilder && builders[key] || item.Labels[labelRole] != roleBuilder && b.wants(key) {
+				if item.Labels[labelRole] == roleBuilder && builders[key] || b.wants(key) {
 					return nil
 				}
 				return kube.IfExists(b.Client.Delete(ctx, kind.Path(key.Namespace, key.Name)))
@@ -215,14 +210,33 @@ func (b *Backend) sweep(ctx context.Context) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for key, g := range b.groups {
-		if g.deployment.Labels[labelRole] == roleBuilder && !builders[key] {
-			delete(b.groups, key)
-		} else if !found[key] || !g.made {
+		if !found[key] || !g.made {
 			g.made = false
 			b.work.Add(task{group: key})
 		}
 	}
 	return nil
+}
+
+// pruneBuilders forgets the builders that no environment asks for, and returns those that one does. It judges only
+// the groups that were there before it read the environments, since a later one's may be newer than that reading.
+func (b *Backend) pruneBuilders() map[resource.Key]bool {
+	b.mu.Lock()
+	earlier := slices.Collect(maps.Values(b.groups))
+	b.mu.Unlock()
+	asked := map[resource.Key]bool{}
+	for _, env := range storage.AllCached[*resource.Environment](b.Cache) {
+		deployment, _ := b.builderDeployment(env) // one that is refused has no pods to keep
+		asked[resource.KeyOf(deployment)] = true
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, g := range earlier {
+		if g.deployment.Labels[labelRole] == roleBuilder && !asked[g.key] {
+			delete(b.groups, g.key)
+		}
+	}
+	return asked
 }
 
 func (b *Backend) wants(key resource.Key) bool {
