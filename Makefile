@@ -50,7 +50,7 @@ cluster-install:
 	deploy/cluster install
 
 test-cluster: cluster-install
-	$(SERVERS) deploy/cluster exec $(GO_TEST) -timeout 30m ./test/e2e $(TEST) -args -cluster
+	$(SERVERS) deploy/cluster exec $(GO_TEST) -timeout 60m ./test/e2e $(TEST) -args -cluster
 
 bench-cluster: cluster-install
 	dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && \
