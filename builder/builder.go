@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"reflect"
 	"sync"
 	"time"
 
@@ -142,6 +143,11 @@ func keyOf(task Task) string {
 	return storage.Sum(text)[:32]
 }
 
+// sameBuilder is false after a change, such as of its memory or its nodes, that a build which is under way may be waiting for.
+func sameBuilder(a, b *resource.Environment) bool {
+	return a.Spec.ImagePullSecret == b.Spec.ImagePullSecret && reflect.DeepEqual(a.Spec.Builder, b.Spec.Builder)
+}
+
 func (b *Builder) reconcile(ctx context.Context, key resource.Key) error {
 	// From the store, since the cache may not yet have the end of a job that has just gone.
 	previous := b.jobs[key]
@@ -170,7 +176,7 @@ func (b *Builder) reconcile(ctx context.Context, key resource.Key) error {
 	}
 
 	buildKey := keyOf(task)
-	if previous != nil && !ended && previous.key == buildKey && resource.Stamp(previous.Package) == resource.Stamp(pkg) {
+	if previous != nil && !ended && previous.key == buildKey && resource.Stamp(previous.Package) == resource.Stamp(pkg) && sameBuilder(previous.Environment, task.Environment) {
 		return nil
 	}
 	b.cancel(key)

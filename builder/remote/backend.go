@@ -53,7 +53,7 @@ func (b Backend) RunsPlugins(env *resource.Environment) bool { return !b.Pods.Ru
 // Build implements builder.Backend. It starts over if its pod is taken from under it.
 func (b Backend) Build(ctx context.Context, task builder.Task, log io.Writer, store func(io.Reader) error) error {
 	for {
-		pod, err := b.Pods.Builder(ctx, task.Environment)
+		pod, err := b.Pods.Builder(ctx, task.Environment, func(why string) { fmt.Fprintln(log, "Waiting, since", why) })
 		if err != nil {
 			return fmt.Errorf("start the builder: %w", err)
 		}
@@ -61,7 +61,7 @@ func (b Backend) Build(ctx context.Context, task builder.Task, log io.Writer, st
 		if ctx.Err() != nil && !pod.Own {
 			pod.Discard()
 		}
-		if err == nil || ctx.Err() != nil || !pod.Gone() {
+		if pod.Release(); err == nil || ctx.Err() != nil || !pod.Gone() {
 			return err
 		}
 		fmt.Fprintln(log, "The builder's pod has gone; starting again.")

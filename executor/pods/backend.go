@@ -1,7 +1,7 @@
 // Package pods runs instances as Kubernetes pods.
 //
-// Start with backend.go. pod.go is one instance, group.go a Deployment, and spec.go and
-// objects.go say what those look like. Every write to the cluster is made by reconcile.go.
+// Start with backend.go. pod.go is one instance, group.go a Deployment and builder.go a builder's, and
+// spec.go and objects.go say what those look like. Every write to the cluster is made by reconcile.go.
 package pods
 
 import (
@@ -137,20 +137,6 @@ func (b *Backend) Adopt(ctx context.Context, serving []*executor.Revision, grown
 		b.work.Run(ctx, b.Log, b.reconcile)
 	})
 	return found, nil
-}
-
-// onChange has a builder swept away as soon as its environment no longer asks for it.
-func (b *Backend) onChange(kind resource.Kind, key resource.Key) {
-	if kind != resource.KindEnvironment {
-		return
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, g := range b.groups {
-		if g.deployment.Labels[labelRole] == roleBuilder && resource.KeyOf(g.env) == key {
-			b.work.Add(task{})
-		}
-	}
 }
 
 func (b *Backend) follow(ctx context.Context, selection kube.Selection, version string) {

@@ -10,7 +10,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/executor"
 	"github.com/kaon-faas/kaon/executor/fetcher"
 	"github.com/kaon-faas/kaon/storage/kube"
@@ -26,10 +25,12 @@ type group struct {
 	size int
 	rev  *executor.Revision
 
-	// waiting counts the Starts, and urgent those of them that a function waits for.
+	// waiting counts the Starts or the builds, and urgent the Starts that a function waits for.
 	waiting, urgent int
 	// dropped means that it is to go, once none of its pods is in use.
 	dropped bool
+	// unasked means that it is a builder which only its builds keep.
+	unasked bool
 	// made means that its objects have been written in this term, and err says why they could not be.
 	made bool
 	err  error
@@ -62,6 +63,11 @@ func (b *Backend) members(g *group) (all []*pod) {
 		}
 	}
 	return all
+}
+
+// absence is what can be said of a group that has no pod.
+func (g *group) absence() string {
+	return `no pod has come; see "kubectl describe replicaset -l ` + labelGroup + "=" + g.key.Name + `"`
 }
 
 // inUse counts the pods that the executor has, or waits for.
@@ -202,7 +208,7 @@ func (b *Backend) takeMember(ctx context.Context, env *resource.Environment, rev
 			p.spoken = rev != nil
 			return true, "", nil
 		}
-		return false, cmp.Or(passing, `no pod has come; see "kubectl describe replicaset -l `+labelGroup+"="+g.key.Name+`"`), cmp.Or(g.err, err)
+		return false, cmp.Or(passing, g.absence()), cmp.Or(g.err, err)
 	})
 	return p, err
 }
@@ -257,55 +263,4 @@ func (b *Backend) createPod(ctx context.Context, rev *executor.Revision) (*pod, 
 		p.stop(0)
 	}
 	return p, err
-}
-
-// A Builder is an environment's builder pod. Several builds may use it at once.
-type Builder struct {
-	// Addr is the host:port of the builder's own server.
-	Addr    string
-	Fetcher *fetcher.Client
-	// Own says that it is Kaon's, and not one that speaks Fission's protocol alone.
-	Own bool
-
-	pod *pod
-}
-
-// Builder blocks until an environment has a builder pod that listens. The pod stays, with its caches, for as long as the environment asks for the same one.
-func (b *Backend) Builder(ctx context.Context, env *resource.Environment) (*Builder, error) {
-	select {
-	case <-b.begun:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	_, own := b.builderImage(env)
-	b.mu.Lock()
-	g := b.addGroup(b.builderDeployment(env))
-	g.env, g.size = env, 1
-	b.work.Add(task{group: g.key})
-	b.mu.Unlock()
-	for builder := (&Builder{Own: own}); ; bus.Pause(ctx, 50*time.Millisecond) {
-		if err := b.await(ctx, func() (_ bool, passing string, err error) {
-			if builder.pod, passing, err = pick(b.members(g)); builder.pod != nil {
-				builder.Addr, builder.Fetcher = builder.pod.addresses()
-			}
-			return builder.pod != nil, passing, cmp.Or(g.err, err)
-		}); err != nil {
-			return nil, err
-		}
-		brief, cancel := context.WithTimeout(ctx, 2*time.Second)
-		_, err := builder.Fetcher.State(brief)
-		if cancel(); err == nil || ctx.Err() != nil {
-			return builder, context.Cause(ctx)
-		}
-	}
-}
-
-// Discard has the pod replaced, which is the only way to end a build in a builder that is not Kaon's.
-func (b *Builder) Discard() { b.pod.Stop(0) }
-
-// Gone reports whether the pod has been told to end.
-func (b *Builder) Gone() bool {
-	b.pod.mu.Lock()
-	defer b.pod.mu.Unlock()
-	return !b.pod.free() || b.pod.exit != nil
 }

@@ -12,7 +12,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/kaon-faas/kaon/storage"
 	"github.com/kaon-faas/kaon/storage/kube"
 	"github.com/kaon-faas/kaon/storage/resource"
 )
@@ -216,27 +215,6 @@ func (b *Backend) sweep(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// pruneBuilders forgets the builders that no environment asks for, and returns those that one does. It judges only
-// the groups that were there before it read the environments, since a later one's may be newer than that reading.
-func (b *Backend) pruneBuilders() map[resource.Key]bool {
-	b.mu.Lock()
-	earlier := slices.Collect(maps.Values(b.groups))
-	b.mu.Unlock()
-	asked := map[resource.Key]bool{}
-	for _, env := range storage.AllCached[*resource.Environment](b.Cache) {
-		deployment, _ := b.builderDeployment(env) // one that is refused has no pods to keep
-		asked[resource.KeyOf(deployment)] = true
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, g := range earlier {
-		if g.deployment.Labels[labelRole] == roleBuilder && !asked[g.key] {
-			delete(b.groups, g.key)
-		}
-	}
-	return asked
 }
 
 func (b *Backend) wants(key resource.Key) bool {
