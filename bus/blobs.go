@@ -3,9 +3,7 @@ package bus
 import (
 	"bytes"
 	"context"
-	"encoding/base64"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -39,12 +37,9 @@ func (b Blobs) Prepare(ctx context.Context) (err error) {
 // Put stores data under a new name that starts with prefix. It fails with ErrFull if there is no room.
 func (b Blobs) Put(ctx context.Context, prefix string, data []byte) (Blob, error) {
 	blob := Blob{prefix + nuid.Next(), int64(len(data))}
-	store, err := b.bus.ObjectStore(ctx, b.bucket)
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	if err == nil {
-		_, err = store.Put(ctx, jetstream.ObjectMeta{Name: blob.Name, Opts: &jetstream.ObjectMetaOptions{ChunkSize: 512 << 10}}, bytes.NewReader(data))
-	}
+	err := b.Write(ctx, blob.Name, bytes.NewReader(data))
 	if IsFull(err) {
 		return blob, ErrFull
 	}
@@ -70,7 +65,7 @@ func (b Blobs) Get(ctx context.Context, name string) (data []byte, _ error) {
 
 // Size returns the bytes that all blobs take.
 func (b Blobs) Size(ctx context.Context) (int64, error) {
-	stream, err := b.bus.js.Stream(ctx, "OBJ_"+b.bucket)
+	stream, err := b.bus.js.Stream(ctx, b.stream())
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return 0, nil
 	} else if err != nil {
@@ -79,7 +74,7 @@ func (b Blobs) Size(ctx context.Context) (int64, error) {
 	return int64(stream.CachedInfo().State.Bytes), nil
 }
 
-// Sweep deletes the blobs for which unwanted is true.
+// Sweep deletes the blobs for which unwanted is true, and what crashes have left of others.
 func (b Blobs) Sweep(ctx context.Context, unwanted func(name string, stored time.Time) bool) error {
 	store, err := b.bus.js.ObjectStore(ctx, b.bucket)
 	if errors.Is(err, jetstream.ErrBucketNotFound) {
@@ -87,26 +82,24 @@ func (b Blobs) Sweep(ctx context.Context, unwanted func(name string, stored time
 	} else if err != nil {
 		return err
 	}
-	stream, err := b.bus.js.Stream(ctx, "OBJ_"+b.bucket)
+	stream, err := b.bus.js.Stream(ctx, b.stream())
 	if err != nil {
 		return err
 	}
 	objects, err := store.List(ctx)
-	if errors.Is(err, jetstream.ErrNoObjectsFound) {
-		return nil
+	if err == nil || errors.Is(err, jetstream.ErrNoObjectsFound) {
+		err = b.sweepChunks(ctx, store, stream, objects, time.Now().Add(-2*longestWrite))
 	}
 	for _, object := range objects {
 		if err != nil || !unwanted(object.Name, object.ModTime) {
 			continue
 		}
 		// The store's own Delete needs room for a marker, which it then keeps for ever.
-		for _, subject := range []string{"C." + object.NUID, "M." + objectKey(object.Name)} {
+		for _, subject := range []string{b.chunkSubject(object.NUID), b.objectSubject(object.Name)} {
 			if err == nil {
-				err = stream.Purge(ctx, jetstream.WithPurgeSubject(fmt.Sprintf("$O.%s.%s", b.bucket, subject)))
+				err = stream.Purge(ctx, jetstream.WithPurgeSubject(subject))
 			}
 		}
 	}
 	return err
 }
-
-func objectKey(name string) string { return base64.URLEncoding.EncodeToString([]byte(name)) }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -67,12 +66,6 @@ func IsFull(err error) bool {
 	const insufficientResources, storageExceeded, accountExceeded = 10023, 10047, 10002
 	return api.ErrorCode == insufficientResources || api.ErrorCode == storageExceeded || api.ErrorCode == accountExceeded ||
 		strings.Contains(api.Description, "no space left") || strings.Contains(api.Description, "maximum bytes exceeded")
-}
-
-// WithoutDefaultTimeout is for transfers of any length. The client gives a
-// context that has no deadline one of a few seconds.
-func WithoutDefaultTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, 24*time.Hour)
 }
 
 // IsTransient reports whether a request failed for want of anybody to answer it in time.

@@ -18,13 +18,12 @@ const bucket = "kaon_archives"
 
 // Archives implements storage.Archives. Its bucket appears with the first archive.
 type Archives struct {
-	bus   *bus.Bus
 	js    jetstream.JetStream
 	blobs bus.Blobs
 }
 
 // New returns the archives of a bus.
-func New(b *bus.Bus) *Archives { return &Archives{b, b.JetStream(), b.Blobs(bucket)} }
+func New(b *bus.Bus) *Archives { return &Archives{b.JetStream(), b.Blobs(bucket)} }
 
 // Prepare readies the bus for them.
 func (a *Archives) Prepare(ctx context.Context) error { return a.blobs.Prepare(ctx) }
@@ -34,19 +33,14 @@ func (a *Archives) Put(ctx context.Context, sum string, content io.Reader) error
 	if !storage.ValidSum(sum) {
 		return fmt.Errorf("%w: %q is not a SHA-256", storage.ErrChecksum, sum)
 	}
-	store, err := a.bus.ObjectStore(ctx, bucket)
-	if err != nil {
-		return err
-	}
 	content = storage.Verify(content, sum)
-	// Replacing an object would break those who are reading it.
-	if _, err := store.GetInfo(ctx, sum); err == nil {
+	// One that is there keeps its chunks, and takes no more room.
+	if _, err := a.find(ctx, sum); err == nil {
 		_, err = io.Copy(io.Discard, content)
 		return err
 	}
-	ctx, cancel := bus.WithoutDefaultTimeout(ctx)
-	defer cancel()
-	if _, err = store.Put(ctx, jetstream.ObjectMeta{Name: sum}, content); bus.IsFull(err) {
+	err := a.blobs.Write(ctx, sum, content)
+	if bus.IsFull(err) {
 		return fmt.Errorf("%w: %w", storage.ErrFull, err)
 	}
 	return err
@@ -54,19 +48,26 @@ func (a *Archives) Put(ctx context.Context, sum string, content io.Reader) error
 
 // Open implements storage.Archives.
 func (a *Archives) Open(ctx context.Context, sum string) (io.ReadCloser, error) {
+	object, err := a.find(ctx, sum)
+	if err != nil {
+		return nil, err
+	}
+	content := a.blobs.Read(ctx, object)
+	return struct {
+		io.Reader
+		io.Closer
+	}{storage.Verify(content, sum), content}, nil
+}
+
+func (a *Archives) find(ctx context.Context, sum string) (object *jetstream.ObjectInfo, _ error) {
 	store, err := a.js.ObjectStore(ctx, bucket)
 	if err == nil {
-		var r io.ReadCloser
-		ctx, cancel := bus.WithoutDefaultTimeout(ctx)
-		if r, err = store.Get(ctx, sum); err == nil {
-			return &reader{r, cancel}, nil
-		}
-		cancel()
+		object, err = store.GetInfo(ctx, sum)
 	}
-	if absent(err) {
-		err = storage.NoArchive(sum)
+	if absent(err) || !storage.ValidSum(sum) {
+		return nil, storage.NoArchive(sum)
 	}
-	return nil, err
+	return object, err
 }
 
 func absent(err error) bool {
@@ -79,17 +80,11 @@ func describe(object *jetstream.ObjectInfo) storage.ArchiveInfo {
 
 // Stat implements storage.Archives.
 func (a *Archives) Stat(ctx context.Context, sum string) (storage.ArchiveInfo, error) {
-	store, err := a.js.ObjectStore(ctx, bucket)
-	if err == nil {
-		var object *jetstream.ObjectInfo
-		if object, err = store.GetInfo(ctx, sum); err == nil {
-			return describe(object), nil
-		}
+	object, err := a.find(ctx, sum)
+	if err != nil {
+		return storage.ArchiveInfo{}, err
 	}
-	if absent(err) || !storage.ValidSum(sum) {
-		err = storage.NoArchive(sum)
-	}
-	return storage.ArchiveInfo{}, err
+	return describe(object), nil
 }
 
 // List implements storage.Archives.
@@ -111,14 +106,4 @@ func (a *Archives) List(ctx context.Context) (all []storage.ArchiveInfo, _ error
 // Delete implements storage.Archives.
 func (a *Archives) Delete(ctx context.Context, sum string) error {
 	return a.blobs.Sweep(ctx, func(name string, _ time.Time) bool { return name == sum })
-}
-
-type reader struct {
-	io.ReadCloser
-	cancel context.CancelFunc
-}
-
-func (r *reader) Close() error {
-	defer r.cancel()
-	return r.ReadCloser.Close()
 }
