@@ -110,6 +110,19 @@ func (c *Collector) accountOf(function resource.Key) *account {
 	return a
 }
 
+// remark adds a line of the platform's, on a lane that no instance has. It reports whether there was room.
+func (c *Collector) remark(a *account, line Line) bool {
+	line.Time, line.Stream = time.Now(), Remark
+	lane := a.takeLane(line.Time)
+	lane.place(&line)
+	lane.taken = false
+	if line.Function.Name != "" && !c.Feed.Append(feed.Key(line.Function), line.appendTo(nil)) {
+		return false
+	}
+	c.terminal.print(&line)
+	return true
+}
+
 // allow takes a line of that size, written at that time, from the allowance.
 func (a *account) allow(at time.Time, size int) bool {
 	if at.After(a.clock) {
@@ -152,14 +165,10 @@ func (c *Collector) sweep() {
 			}
 			continue
 		}
-		line := Line{Function: function, Time: now, Stream: Remark, Level: "warn", Message: fmt.Sprintf(
-			"%d lines dropped: the output is over the limit of %d lines or %d KiB a second (--max-log-rate), or the bus was away", a.dropped, c.Rate, c.Rate*unitBytes>>10)}
-		lane := a.takeLane(now)
-		if lane.place(&line); function.Name == "" || c.Feed.Append(feed.Key(function), line.appendTo(nil)) {
-			c.terminal.print(&line)
+		if c.remark(a, Line{Function: function, Level: "warn", Message: fmt.Sprintf(
+			"%d lines dropped: the output is over the limit of %d lines or %d KiB a second (--max-log-rate), or the bus was away", a.dropped, c.Rate, c.Rate*unitBytes>>10)}) {
 			c.Dropped.Add(int64(a.dropped))
 			a.dropped = 0
 		}
-		lane.taken = false
 	}
 }

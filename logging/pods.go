@@ -32,6 +32,16 @@ func (c *Collector) Pod(function resource.Key, name string) *Output {
 	return o
 }
 
+// RemarkOnPod adds to a function's lines what its pod could not say itself.
+func (c *Collector) RemarkOnPod(function resource.Key, name, text string) {
+	if c == nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.remark(c.accountOf(function), Line{Function: function, Instance: name, Message: text})
+}
+
 // forget reports whether nothing is left of a pod's output. The caller holds the collector's lock.
 func (o *Output) forget(now time.Time) bool {
 	if !o.mu.TryLock() {

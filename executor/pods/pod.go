@@ -8,7 +8,6 @@ import (
 	"net"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -45,6 +44,8 @@ type pod struct {
 	// grace is the seconds that it is to be deleted with, once it is stopped; deleted is what it has been.
 	grace, deleted int64
 	exit           error
+	// crashLogged means that the function's log says how the pod ended.
+	crashLogged bool
 
 	leaving, done chan struct{}
 	leave         func()
@@ -67,71 +68,6 @@ func (p *pod) group() resource.Key {
 
 func (p *pod) container() string { return p.object.Annotations[annotationContainer] }
 
-// statuses are those of the runtime and the fetcher. Users' own sidecars may do as they like.
-func (p *pod) statuses() []corev1.ContainerStatus {
-	return slices.DeleteFunc(slices.Clone(p.object.Status.ContainerStatuses), func(s corev1.ContainerStatus) bool {
-		return s.Name != p.container() && s.Name != fetcherName
-	})
-}
-
-func (p *pod) restartCount() (n int32) {
-	for _, s := range p.statuses() {
-		n += s.RestartCount
-	}
-	return n
-}
-
-// free reports whether the pod may yet be given out.
-func (p *pod) free() bool {
-	return !p.taken && p.grace == 0 && p.object.DeletionTimestamp == nil && !p.finished()
-}
-
-func (p *pod) finished() bool {
-	return p.object.Status.Phase == corev1.PodFailed || p.object.Status.Phase == corev1.PodSucceeded
-}
-
-func (p *pod) runs() bool {
-	statuses := p.statuses()
-	return p.free() && p.object.Status.PodIP != "" && len(statuses) > 0 && !slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return s.State.Running == nil })
-}
-
-// lasting are the reasons for a container's waiting that only the user can remove.
-var lasting = []string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError", "CreateContainerError"}
-
-// trouble says why a pod does not run, and whether waiting is of no use.
-func (p *pod) trouble() (why string, isLasting bool) {
-	for _, s := range slices.Concat(p.object.Status.InitContainerStatuses, p.statuses()) {
-		if w := s.State.Waiting; w != nil && slices.Contains(lasting, w.Reason) {
-			return fmt.Sprintf("the container of image %s cannot start (%s): %s", s.Image, w.Reason, w.Message), true
-		}
-	}
-	if exit := p.lastExit(); exit != nil {
-		return "the runtime exited as it started " + exit.Error(), true
-	} else if p.finished() {
-		return fmt.Sprintf("pod %s failed: %s", p.key.Name, p.object.Status.Message), true
-	}
-	for _, c := range p.object.Status.Conditions {
-		if c.Status != corev1.ConditionTrue && c.Message != "" {
-			why = fmt.Sprintf("pod %s: %s", p.key.Name, c.Message)
-		}
-	}
-	return why, false
-}
-
-func (p *pod) lastExit() error {
-	for _, s := range p.statuses() {
-		if ended := cmp.Or(s.State.Terminated, s.LastTerminationState.Terminated); ended != nil {
-			how := fmt.Sprint("exit status ", ended.ExitCode)
-			if ended.Reason == "OOMKilled" {
-				how = "it ran out of memory; raise --maxmemory"
-			}
-			words := strings.TrimSpace(ended.Message)
-			return errors.New(strings.TrimSuffix(fmt.Sprintf("(%s): %s", how, words[max(0, len(words)-500):]), ": "))
-		}
-	}
-	return nil
-}
-
 func (p *pod) update(object *corev1.Pod) {
 	p.object = object
 	if object.DeletionTimestamp != nil {
@@ -140,6 +76,10 @@ func (p *pod) update(object *corev1.Pod) {
 	// A container that Kubernetes has restarted has lost its function.
 	exited := p.restartCount() > p.restarts || slices.ContainsFunc(p.statuses(), func(s corev1.ContainerStatus) bool { return s.State.Terminated != nil })
 	if p.taken && (exited || p.finished()) {
+		if how := p.crash(); how != "" && p.rev != nil && !p.crashLogged {
+			p.crashLogged = true
+			p.Logs.RemarkOnPod(resource.KeyOf(p.rev.Function), p.key.Name, "the instance ended ("+how+")")
+		}
 		p.end(cmp.Or(p.lastExit(), errors.New("(its pod failed)")))
 		p.stop(0)
 	} else if !p.taken && (p.group().Name == "" && !p.awaited || p.finished()) {
