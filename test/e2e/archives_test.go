@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -71,14 +72,18 @@ func TestArchivesAsPeopleMakeThem(t *testing.T) {
 }
 
 func TestAJarStaysPackedForARuntimeOfOnesOwn(t *testing.T) {
-	k := startLocal(t)
+	k := start(t)
 	runtime := write(t, "runtime.js", `let file;
 require("http").createServer(async (request, response) => {
   const body = Buffer.concat(await request.toArray());
   if (!file && request.url === "/v2/specialize") file = JSON.parse(body).filepath;
   response.end(request.method === "GET" && file ? require("fs").readFileSync(file) : "");
-}).listen(process.env.RUNTIME_PORT, "127.0.0.1");`)
-	k.do("env create --name jvm --keeparchive --extension jar --command", "node "+runtime)
+}).listen(process.env.RUNTIME_PORT ?? 8888, process.env.KUBERNETES_SERVICE_HOST ? "0.0.0.0" : "127.0.0.1");`)
+	create := "env create --name jvm --keeparchive --extension jar"
+	if *onCluster {
+		create += " --image " + strings.Replace(releaseImage, "/kaon:", "/node-env:", 1)
+	}
+	k.do(create+" --command", "node "+runtime)
 	jar := zipOf("META-INF/MANIFEST.MF", "Manifest-Version: 1.0")
 	k.deploy("given", write(t, "app.jar", jar))
 	k.source("built", folder(t, "target/app.jar", jar, "build.sh", `cp target/app.jar "$DEPLOY_PKG"`), "--env", "jvm", "--buildcmd", "./build.sh")
@@ -87,7 +92,12 @@ require("http").createServer(async (request, response) => {
 }
 
 func TestA200MiBPackageTakesLittleMemoryAndIsUnpackedOnce(t *testing.T) {
-	k := startLocal(t, plain)
+	k := start(t, plain, "AWS_ACCESS_KEY_ID="+storagetest.S3Key, "AWS_SECRET_ACCESS_KEY="+storagetest.S3Secret)
+	if *onCluster { // whose default store is the bus, where the server's memory would include the store's own caches
+		k.main.stop()
+		k.flags = append(k.flags, "--archive-store", "s3://kaon/archives", "--s3-endpoint", storagetest.StartS3(t))
+		k.restart()
+	}
 	size := int64(200 << 20)
 	if *secondGateway { // which has no part in it
 		size = 1 << 20
@@ -106,6 +116,10 @@ func TestA200MiBPackageTakesLittleMemoryAndIsUnpackedOnce(t *testing.T) {
 		t.Errorf("the server grew by %d MiB", grown>>20)
 	} else {
 		t.Logf("the server grew by %d MiB", grown>>20)
+	}
+	if *onCluster { // where each pod has files of its own
+		k.main.stop()
+		return
 	}
 	k.awaitInstances("f", 0)
 	check(t, os.RemoveAll(filepath.Join(k.main.dataDir, "archives")))
@@ -179,11 +193,12 @@ func TestAnImportedArchiveIsFoundByItsChecksum(t *testing.T) {
 }
 
 func TestArchivesInS3AndOnTheBus(t *testing.T) {
-	k := startLocal(t, "AWS_ACCESS_KEY_ID="+storagetest.S3Key, "AWS_SECRET_ACCESS_KEY="+storagetest.S3Secret)
+	k := start(t, "AWS_ACCESS_KEY_ID="+storagetest.S3Key, "AWS_SECRET_ACCESS_KEY="+storagetest.S3Secret)
 	stores := [][]string{{"--archive-store", "bus"}, {"--archive-store", "s3://kaon/archives", "--s3-endpoint", storagetest.StartS3(t)}}
+	usual := k.flags
 	for i, name := range []string{"bus", "s3", "s3-again"} {
 		k.main.stop()
-		k.flags = stores[min(i, 1)]
+		k.flags = slices.Concat(usual, stores[min(i, 1)])
 		k.restart()
 		k.source(name, folder(t, "run.sh", "echo "+name, "blob", string(noise(400<<10)))+"/*", "--entrypoint", "run.sh")
 	}

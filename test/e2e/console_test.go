@@ -17,7 +17,7 @@ func TestTheConsoleInABrowser(t *testing.T) {
 	if *secondGateway {
 		t.Skip("the console uses the API alone")
 	}
-	k := startLocal(t, plain)
+	k := startLocal(t, plain) // since the browser drops its requests whenever a pod's network interface comes or goes
 	k.do("fn create --name greet --url /greet --code " + write(t, "f.js", `// <img src=x onerror=alert(1)>
 module.exports = async ({ request }) => {
   console.log("greeting", String(request.rawBody));

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -55,6 +54,9 @@ func start(t *testing.T, settings ...string) *kaon {
 	if k.front = k.main; *secondGateway {
 		k.front = k.join(k.main.bus)
 	}
+	if *onCluster && slices.Contains(settings, logged) {
+		k.view.startAgent()
+	}
 	k.watchFootprints()
 	return k
 }
@@ -92,7 +94,9 @@ func newClient() *http.Client {
 func (k *kaon) startMain(args ...string) {
 	k.t.Helper()
 	k.main = launch(k.t, k.variables, slices.Concat(anyPorts, args, k.flags)...)
-	k.api = &client.Client{URL: k.main.api, Token: token, HTTP: k.http}
+	if k.api = (&client.Client{URL: k.main.api, Token: token, HTTP: k.http}); k.view != nil {
+		k.view.api.Store(&k.main.api)
+	}
 }
 
 // join starts another server on a bus.
@@ -192,17 +196,12 @@ func (k *kaon) instances(function string) []client.Instance {
 	return must(k.api.Instances(k.t.Context(), resource.KindFunction, resource.Key{Name: function}))
 }
 
-// awaitOutput waits for a function to have written a text.
+// awaitOutput waits for a function to have written a text. The test must be logged.
 func (k *kaon) awaitOutput(function, text string) {
 	k.t.Helper()
-	if k.view != nil { // where there is no log agent, which the release's tests have
-		eventually(k.t, func() error {
-			out, err := exec.Command("kubectl", "logs", "--namespace", k.view.prefix+"default", "--selector", "functionName="+function, "--tail", "100").Output()
-			return unless(strings.Contains(string(out), text), "no %q in %s, error %v", text, out, err)
-		})
-		return
+	if k.view == nil {
+		k.main.awaitLog(text)
 	}
-	k.main.awaitLog(text)
 	eventually(k.t, func() error {
 		lines, err := k.api.Logs(k.t.Context(), resource.Key{Name: function})
 		return unless(strings.Contains(fmt.Sprint(lines), text), "no %q in %v, error %v", text, lines, err)

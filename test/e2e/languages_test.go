@@ -9,7 +9,7 @@ import (
 )
 
 func TestPHPFunctions(t *testing.T) {
-	k := start(t)
+	k := start(t, logged)
 	const named = `<?php
 $top = getenv("V");
 function handler($context) {

@@ -62,7 +62,7 @@ func (d *influxd) query(text string) string {
 
 func startWithInflux(t *testing.T, settings ...string) (*kaon, *influxd) {
 	d := &influxd{t: t, addr: freeAddr(), dir: t.TempDir()}
-	k := startLocal(t, append(settings, "--influx-url", "http://"+d.addr, "KAON_INFLUX_TOKEN=test:secret", "--influx-bucket", "logs")...)
+	k := start(t, append(settings, logged, "--influx-url", "http://"+d.addr, "KAON_INFLUX_TOKEN=test:secret", "--influx-bucket", "logs")...)
 	d.start()
 	clear(k.footprints) // it keeps connections to InfluxDB
 	return k, d
@@ -75,9 +75,23 @@ func (k *kaon) logs(q client.LogQuery) []client.LogLine {
 	return page.Items
 }
 
-func (k *kaon) awaitInflux() {
+// awaitLines waits until the bus has that many lines. A process's are there as soon as it is asked, and a pod's come later.
+func (k *kaon) awaitLines(q client.LogQuery, n int) {
 	k.t.Helper()
-	k.logs(client.LogQuery{Limit: 1, Store: "bus"}) // which has the lines stored
+	q.Store, q.Limit = "bus", n
+	eventually(k.t, func() error {
+		got := len(k.logs(q))
+		if got != n && k.view == nil {
+			k.t.Fatalf("the bus has %d lines, not %d", got, n)
+		}
+		return unless(got == n, "the bus has %d lines, not %d", got, n)
+	})
+}
+
+// awaitInflux waits until that many lines have been written, and InfluxDB has them all.
+func (k *kaon) awaitInflux(n int) {
+	k.t.Helper()
+	k.awaitLines(client.LogQuery{}, n)
 	began := time.Now()
 	eventually(k.t, func() error { // the gauge is up to a second old
 		return unless(time.Since(began) > time.Second && k.main.metric("kaon_influx_pending_messages") == 0, "lines are waiting for InfluxDB")
@@ -118,12 +132,12 @@ def main():
 	calls(10)
 	db.start()
 	calls(10)
-	k.awaitInflux()
+	k.awaitInflux(100_000)
 
 	contains(t, db.query(`SELECT count("message") FROM kaon_logs WHERE "stream" = 'stdout'`), ",100000]")
 	next := map[string]int{}
 	for _, line := range k.logs(client.LogQuery{Function: "count", Store: "influxdb", Limit: 100_000}) {
-		if line.Message != strconv.Itoa(next[line.Instance]) || line.EventID == "" {
+		if line.Message != strconv.Itoa(next[line.Instance]) || line.EventID == "" && !*onCluster { // where calls that follow each other at once cannot be told apart
 			t.Fatalf("line %d is %+v", next[line.Instance], line)
 		}
 		next[line.Instance]++
@@ -147,7 +161,7 @@ func TestBothStoresKeepOddLinesAndSearchTextAsText(t *testing.T) {
 	k.call("POST", "/say", strings.Join(odd, "\n")+"\nnot UTF-8 \xff\xc3\ncarriage\r\n"+strings.Repeat("é", 200_000)+"\n",
 		"ce-specversion", "1.0", "ce-id", url.PathEscape(id), "ce-source", "/test", "ce-type", "t", "traceparent", "00-"+traceID+"-0123456789abcdef-01").is(t, 200)
 	k.get("/other").is(t, 200)
-	k.awaitInflux()
+	k.awaitInflux(len(odd) + 4)
 
 	both := func(q client.LogQuery) (messages []string) {
 		t.Helper()
@@ -187,7 +201,7 @@ func TestBothStoresKeepOddLinesAndSearchTextAsText(t *testing.T) {
 const traceID = "4bf92f3577b34da6a3ce929d0e0e4736"
 
 func TestLogsRunFromLoadToCrashAndCanBeFollowed(t *testing.T) {
-	k := startLocal(t)
+	k := start(t, logged)
 	k.deploy("f", write(t, "f.js", `console.log("loading");
 		module.exports = async ({request}) => {
 			console[request.query.crash ? "error" : "log"]("got", request.query.say); // lines are in order only within a stream
@@ -209,6 +223,7 @@ func TestLogsRunFromLoadToCrashAndCanBeFollowed(t *testing.T) {
 	eventually(t, func() error {
 		return unless(strings.Contains(k.do("fn logs --name f"), "status 3"), "its end is not told of: %s", k.do("fn logs --name f"))
 	})
+	k.awaitLines(client.LogQuery{Grep: "last words"}, 1)
 	k.do("fn delete --name f")
 	k.main.stop()
 	k.restart()

@@ -42,12 +42,13 @@ func (k *kaon) pipeline() (second *sink) {
 }
 
 func TestAnEventsStoryIsToldWhole(t *testing.T) {
-	k := startLocal(t)
+	k := start(t, logged)
 	second := k.pipeline()
 	k.do("fn update --name first --onceonly")
 	k.publish("in", "order-1")
 	answer := second.await(1)[0]
 	k.settle(0)
+	k.awaitLines(client.LogQuery{Function: "first"}, 2)
 
 	story := k.story("order-1")
 	equal(t, "what it is", fmt.Sprint(story.Function, " ", story.Trigger, " ", story.State, " ", story.Response.Body), "first into-first succeeded done")
@@ -72,7 +73,7 @@ func TestAnEventsStoryIsToldWhole(t *testing.T) {
 }
 
 func TestUnderLoadSuccessesAreSampledAndFailuresAreNot(t *testing.T) {
-	k := startLocal(t, plain)
+	k := start(t, plain)
 	k.deploy("f", write(t, "f.js", `module.exports = async ({request}) => ({status: request.get("ce-id").startsWith("bad") ? 400 : 200});`), "--requestsperpod", "64")
 	k.do("mqt create --function f --topic in")
 	k.flood("in", "bad", 3000, "")

@@ -44,7 +44,7 @@ func (p *process) staysUnder(mebibytes int) {
 }
 
 func TestTenThousandIdleAndSlowConnectionsStopNobody(t *testing.T) {
-	k := startLocal(t, plain, "--max-connections", "10000")
+	k := start(t, plain, "--max-connections", "10000")
 	k.probe("p")
 	k.route("--function p --url /later --method POST --invocation-mode async")
 	var crowds []func()
@@ -62,7 +62,7 @@ func TestTenThousandIdleAndSlowConnectionsStopNobody(t *testing.T) {
 }
 
 func TestConnectionsPastTheLimitAreRefusedAtOnce(t *testing.T) {
-	k := startLocal(t, "--max-connections", "20")
+	k := start(t, "--max-connections", "20")
 	k.probe("p", "--requestsperpod", "64")
 	g := newGate(t)
 	k.http.CloseIdleConnections()
@@ -80,7 +80,7 @@ func TestConnectionsPastTheLimitAreRefusedAtOnce(t *testing.T) {
 }
 
 func TestTenTimesTheLoadIsRefusedInBoundedMemory(t *testing.T) {
-	k := startLocal(t, plain, "--max-queue", "100", "--max-backlog", "1000")
+	k := start(t, plain, "--max-queue", "100", "--max-backlog", "1000")
 	k.probe("p", "--concurrency", "1") // which serves 50 calls a second
 	k.probe("other")
 	var mu sync.Mutex

@@ -189,6 +189,9 @@ func memoryLimitsHold(k *kaon) {
 	k.get("/limited").is(t, 200, "modest")
 	k.get("/limited?more=1").failed(t, 500, "function", "function_error")
 	k.get("/limited").is(t, 200, "modest")
+	eventually(t, func() error {
+		return unless(strings.Contains(k.do("fn logs --name limited"), "the instance ended (it ran out of memory"), "its log does not say why it ended")
+	})
 	k.try("fn", "update", "--name", "limited", "--code", write(t, "f.py", "b = b'x' * (300 << 20)\n"+hog)).failsWith(t, "ran out of memory")
 }
 

@@ -36,7 +36,7 @@ def main():
 `
 
 func TestPythonAnswersAlikeWithAndWithoutFlask(t *testing.T) {
-	k := start(t)
+	k := start(t, logged)
 	k.deploy("plain", write(t, "a.py", pythonAnswers))
 	k.deploy("real", write(t, "a.py", "import flask"+pythonAnswers))
 	var statuses []int
@@ -56,7 +56,7 @@ func TestPythonAnswersAlikeWithAndWithoutFlask(t *testing.T) {
 }
 
 func TestPythonHasTheRealFlask(t *testing.T) {
-	k := start(t)
+	k := start(t, logged)
 	k.deploy("f", write(t, "f.py", `import sqlite3, requests
 from flask import request, current_app, abort, make_response
 db = sqlite3.connect(":memory:")
@@ -208,7 +208,7 @@ module.exports = async ({request, response}) => {
 }
 
 func TestExecutables(t *testing.T) {
-	k := start(t)
+	k := start(t, logged)
 	k.deploy("vars", write(t, "vars.sh", `echo "$REQUEST_METHOD $REQUEST_URI $CONTENT_LENGTH $HTTP_X_A [$HTTP_PROXY] $(cat)"`))
 	equal(t, "answer", k.call("PUT", "/vars/v2/specialize?q", "in", "X-A", "$(id); `id`", "X-A", "2", "X_A", "3", "Proxy", "http://x.test").is(t, 200).body, "PUT /v2/specialize?q 2 $(id); `id` [] in\n")
 	if !*onCluster { // whose image lacks the libraries and the programs of this machine

@@ -116,7 +116,7 @@ func (k *kaon) dialBus(token string, options ...nats.Option) (_ *nats.Conn, refu
 }
 
 func TestEverySubjectTakesOnlyItsRolesAndNamespace(t *testing.T) {
-	k := startLocal(t)
+	k := start(t)
 	const own = "kaon.default.topic.a.b"
 	for _, h := range k.holders() {
 		conn, refused, err := k.dialBus(h.token)
@@ -148,7 +148,7 @@ func TestEverySubjectTakesOnlyItsRolesAndNamespace(t *testing.T) {
 }
 
 func TestASubscriberHasDurableConsumersOfItsOwnTopicsAlone(t *testing.T) {
-	k := startLocal(t)
+	k := start(t)
 	clear(k.footprints) // a durable consumer stays
 	open := func(flags string) (*nats.Conn, func() bool, jetstream.JetStream) {
 		conn, refused, err := k.dialBus(k.token(flags))

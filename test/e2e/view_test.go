@@ -22,6 +22,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"k8s.io/client-go/rest"
@@ -74,6 +75,8 @@ type view struct {
 	t                  *testing.T
 	prefix, kubeconfig string
 	server             *httptest.Server
+	// api is that of the main server, which changes with a restart.
+	api atomic.Pointer[string]
 
 	mu sync.Mutex
 	// meddle, if set, may answer a request in the cluster's place.
