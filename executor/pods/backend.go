@@ -1,7 +1,8 @@
 // Package pods runs instances as Kubernetes pods.
 //
-// Start with backend.go. pod.go is one instance, and status.go reads its state. group.go is a Deployment, and builder.go
-// a builder's. spec.go and objects.go say what those look like. Every write to the cluster is made by reconcile.go.
+// Start with backend.go, and adopt.go for how a term begins. pod.go is one instance, and status.go reads its state.
+// group.go is a Deployment, and builder.go a builder's. spec.go and objects.go say what those look like.
+// Every write to the cluster is made by reconcile.go.
 package pods
 
 import (
@@ -88,55 +89,6 @@ func (b *Backend) Placement(rev *executor.Revision) executor.Placement {
 		return executor.Alone
 	}
 	return executor.Pooled
-}
-
-// Adopt implements executor.Backend. It follows the cluster's pods until ctx ends.
-func (b *Backend) Adopt(ctx context.Context, serving []*executor.Revision, grown func(resource.Key)) ([]executor.Adopted, error) {
-	b.grown = grown
-	for _, namespace := range b.Namespaces {
-		selection := b.Installation.Objects(kube.Pods, namespace)
-		version, err := b.relist(ctx, selection)
-		if err != nil {
-			return nil, err
-		}
-		b.running.Go(func() { b.follow(ctx, selection, version) })
-	}
-	b.mu.Lock()
-	containers := map[resource.Key]*executor.Revision{}
-	for _, rev := range serving {
-		if rev.Function.HasDeployment() {
-			if g := b.functionGroup(rev); rev.Function.IsContainer() {
-				containers[g.key] = rev
-			}
-		}
-	}
-	var candidates []*pod
-	for _, p := range b.pods {
-		if role := p.object.Labels[labelRole]; role != roleBuilder && p.runs() {
-			candidates = append(candidates, p)
-		}
-	}
-	b.mu.Unlock()
-
-	var found []executor.Adopted
-	var asking sync.WaitGroup
-	for _, p := range candidates {
-		asking.Go(func() {
-			if adopted, ok := p.adopt(ctx, containers, serving); ok {
-				b.mu.Lock()
-				defer b.mu.Unlock()
-				found = append(found, adopted)
-			}
-		})
-	}
-	asking.Wait()
-	close(b.begun)
-	b.work.AddAfter(task{}, firstSweep)
-	b.running.Go(func() {
-		defer b.Cache.Subscribe(b.onChange)()
-		b.work.Run(ctx, b.Log, b.reconcile)
-	})
-	return found, nil
 }
 
 func (b *Backend) follow(ctx context.Context, selection kube.Selection, version string) {

@@ -70,10 +70,13 @@ func (g *group) absence() string {
 	return `no pod has come; see "kubectl describe replicaset -l ` + labelGroup + "=" + g.key.Name + `"`
 }
 
-// inUse counts the pods that the executor has, or waits for.
-func (b *Backend) inUse(g *group) int {
-	return g.waiting + len(slices.DeleteFunc(b.members(g), func(p *pod) bool { return !p.taken || p.grace > 0 }))
+// serving returns the pods that the executor has.
+func (b *Backend) serving(g *group) []*pod {
+	return slices.DeleteFunc(b.members(g), func(p *pod) bool { return !p.taken || p.grace > 0 })
 }
+
+// inUse counts the pods that the executor has, or waits for.
+func (b *Backend) inUse(g *group) int { return g.waiting + len(b.serving(g)) }
 
 // SizePool implements executor.Backend.
 func (b *Backend) SizePool(env *resource.Environment, size int) {

@@ -114,33 +114,6 @@ func (p *pod) addresses() (string, *fetcher.Client) {
 	return net.JoinHostPort(host, p.object.Annotations[annotationPort]), fetcher.NewClient(net.JoinHostPort(host, strconv.Itoa(fetcher.Port)), string(p.object.UID), p.Key)
 }
 
-// adopt takes a pod that has loaded a function, and has one deleted whose cold start was cut short.
-func (p *pod) adopt(ctx context.Context, containers map[resource.Key]*executor.Revision, serving []*executor.Revision) (executor.Adopted, bool) {
-	p.mu.Lock()
-	_, client := p.addresses()
-	rev, state := containers[p.group()], fetcher.State{Loaded: true, Restarts: p.restartCount()}
-	p.mu.Unlock()
-	if rev == nil {
-		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-		defer cancel()
-		if state, _ = client.State(ctx); !state.Claimed { // if it is a function's even so, reconcile or Start finds out
-			return executor.Adopted{}, false
-		} else if i := slices.IndexFunc(serving, func(r *executor.Revision) bool { return r.ID == state.Revision }); i >= 0 {
-			rev = serving[i]
-		}
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if rev == nil || !state.Loaded || !p.runs() || state.Restarts != p.restartCount() {
-		p.stop(0)
-		return executor.Adopted{}, false
-	}
-	p.take()
-	p.rev = rev
-	p.work.Add(task{pod: p.key})
-	return executor.Adopted{Instance: p, Traits: executor.Traits{Serial: state.Serial}, Function: resource.KeyOf(rev.Function), Revision: rev.ID}, true
-}
-
 // awaitListening returns once a pod that has just been taken can be specialized or, with no fetcher, called.
 func (p *pod) awaitListening(ctx context.Context, rev *executor.Revision) error {
 	ctx, cancel := p.whileRunning(ctx)

@@ -42,8 +42,8 @@ func (b *Backend) reconcile(ctx context.Context, t task) error {
 	switch {
 	case g == nil:
 		return settle()
-	case g.rev != nil: // which is scaled first, or it would replace the pods that it is to lose
-		err = cmp.Or(b.writeFunction(ctx, g), settle())
+	case g.rev != nil:
+		err = b.reconcileFunction(ctx, g)
 	default: // which is scaled last, or it might lose a pod that has just been claimed
 		if err = settle(); err == nil {
 			err = b.writePool(ctx, g)
@@ -133,10 +133,30 @@ func (b *Backend) writePool(ctx context.Context, g *group) error {
 	return err
 }
 
-// writeFunction only takes a Deployment from zero and back. In between, its replicas are the autoscaler's.
-func (b *Backend) writeFunction(ctx context.Context, g *group) error {
+// reconcileFunction scales first, or the Deployment would replace the pods that it is to lose. It then deletes those
+// before Kubernetes does, which would give each its whole grace period, and which no later deletion shortens.
+func (b *Backend) reconcileFunction(ctx context.Context, g *group) error {
 	b.mu.Lock()
-	awake, dropped, made := b.inUse(g) > 0, g.dropped, g.made
+	awake := b.inUse(g) > 0
+	spared := b.serving(g) // if stopped meanwhile, until the next look
+	b.mu.Unlock()
+	err := b.writeFunction(ctx, g, awake)
+	b.mu.Lock()
+	if err == nil && !awake && b.inUse(g) == 0 {
+		for _, p := range b.members(g) {
+			if p.free() {
+				p.stop(0)
+			}
+		}
+	}
+	b.mu.Unlock()
+	return cmp.Or(err, b.settle(ctx, func(p *pod) bool { return p.group() == g.key && !slices.Contains(spared, p) }))
+}
+
+// writeFunction only takes a Deployment from zero and back. In between, its replicas are the autoscaler's.
+func (b *Backend) writeFunction(ctx context.Context, g *group, awake bool) error {
+	b.mu.Lock()
+	dropped, made := g.dropped, g.made
 	strategy, others := &g.rev.Function.Spec.InvokeStrategy.ExecutionStrategy, 0
 	start := max(strategy.MinScale, 1)
 	for _, other := range b.groups {
@@ -150,7 +170,7 @@ func (b *Backend) writeFunction(ctx context.Context, g *group) error {
 	service := kube.Services.Path(namespace, serviceName(g.rev.Function))
 	switch {
 	case dropped && !awake && others == 0:
-		return b.remove(ctx, g, autoscaler, path, service)
+		return b.remove(ctx, g, autoscaler, service, path)
 	case dropped && !awake:
 		return b.remove(ctx, g, autoscaler, path)
 	case g.deployment.Spec.Selector == nil:
