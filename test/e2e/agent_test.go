@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"net"
-	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"strings"
@@ -27,7 +25,7 @@ const logToken = "test-log-token"
 // startAgent runs a log agent as a pod. It sees the real namespace, so its batches pass a proxy that takes the prefix off.
 func (v *view) startAgent() {
 	var heard atomic.Bool
-	relay := httptest.NewUnstartedServer(&httputil.ReverseProxy{
+	relay := serve(&httputil.ReverseProxy{
 		ErrorLog: log.New(io.Discard, "", 0),
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(must(url.Parse(*v.api.Load())))
@@ -40,9 +38,6 @@ func (v *view) startAgent() {
 			heard.Store(true)
 		},
 	})
-	check(v.t, relay.Listener.Close())
-	relay.Listener = must(net.Listen("tcp", reachable+":0"))
-	relay.Start()
 	namespace := v.prefix + "default"
 	v.t.Cleanup(func() {
 		_ = cluster.Delete(context.Background(), kube.Pods.Path(namespace, "agent"))

@@ -5,6 +5,8 @@ package e2e
 import (
 	"cmp"
 	"fmt"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"strings"
 	"testing"
@@ -13,6 +15,9 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/kaon-faas/kaon/router/controller/client"
+	"github.com/kaon-faas/kaon/storage"
+	"github.com/kaon-faas/kaon/storage/s3"
+	"github.com/kaon-faas/kaon/storage/storagetest"
 )
 
 // These tests are of the release that "make cluster-install" made: its chart, its rights and its images, with nothing run as root.
@@ -307,7 +312,7 @@ func threeReplicasSurviveAndUninstall(k *kaon) {
 	k.do("mqt create --function f --topic in --resptopic out")
 	k.do("tt create --name ticks --function ticks --catch-up all --cron", "* * * * * *")
 	k.probe("single", "--concurrency", "1", "--idletimeout", "900")
-	k.deploy("talker", write(t, "f.sh", "echo over TLS >&2\n"))
+	k.deploy("talker", write(t, "f.sh", "echo over TLS >&2\n#"+strings.Repeat("x", 3<<20)))
 	equal(t, "by the kubeconfig", run(t, environment("KUBECONFIG="+os.Getenv("KUBECONFIG"), "KAON_DATA_DIR="+t.TempDir()), "fn", "test", "--name", "talker").code, 0)
 	eventually(t, func() error {
 		return unless(k.do("fn logs --name talker --dbtype influxdb") == "over TLS\n", "the agent's lines do not come")
@@ -346,9 +351,20 @@ func threeReplicasSurviveAndUninstall(k *kaon) {
 	kubectl(t, "delete functions/f functions/ticks timetriggers/ticks")
 	k = release(t)
 	outside := startNATS(t, t.TempDir(), server.RANDOM_PORT)
-	program(t, "helm install"+chart+"--values "+values+" --set replicas=2,influx.run=false,token.existingSecret=kept-token,nats.url="+outside.ClientURL())
+	bucket := serve(httputil.NewSingleHostReverseProxy(must(url.Parse(storagetest.StartS3(t)))))
+	defer bucket.Close()
+	kubectl(t, "create secret generic kept-keys --namespace kaon --from-literal AWS_ACCESS_KEY_ID="+storagetest.S3Key+" --from-literal AWS_SECRET_ACCESS_KEY="+storagetest.S3Secret)
+	defer kubectl(t, "delete secret kept-keys --namespace kaon")
+	program(t, "helm install"+chart+"--values "+values+" --set replicas=2,influx.run=false,token.existingSecret=kept-token,nats.url="+outside.ClientURL()+
+		",s3.url=s3://kaon,s3.existingSecret=kept-keys,s3.endpoint="+bucket.URL)
 	k.awaitReady()
 	k.get("/single").is(t, 200)
-	contains(t, program(t, "helm template ../../deploy/chart --set s3.url=s3://b,s3.existingSecret=keys"), "--archive-store=s3://b", "secretRef: {name: keys}")
+	large := "echo from S3\n#" + strings.Repeat("x", 400_000)
+	k.deploy("large", write(t, "f.sh", large))
+	k.get("/large").is(t, 200, "from S3")
+	t.Setenv("AWS_ACCESS_KEY_ID", storagetest.S3Key)
+	t.Setenv("AWS_SECRET_ACCESS_KEY", storagetest.S3Secret)
+	_, err := must(s3.Open(t.Context(), s3.Config{URL: "s3://kaon", Endpoint: bucket.URL})).Stat(t.Context(), storage.Sum([]byte(large)))
+	check(t, err)
 	uninstall()
 }

@@ -99,7 +99,7 @@ func TestThreeServersLoseNothingWithAnyOne(t *testing.T) {
 	c := startTrio(t)
 	f := c.sink("f", echo)
 	c.do("mqt create --function f --topic in --resptopic out")
-	c.deploy("large", write(t, "f.sh", "echo ok\n#"+strings.Repeat("x", 400_000)))
+	c.deploy("large", write(t, "f.sh", "echo ok\n#"+strings.Repeat("x", 3<<20)))
 	s := c.stampede(pace)
 	for _, offset := range []int{0, 1} { // the holder of the lease, and then another
 		f.await(len(f.all()) + 50)
