@@ -19,7 +19,7 @@ func (e *Executor) specialize(ctx context.Context, f *function, rev *Revision, c
 		provided := *rev
 		var missing error
 		provided.Values, missing = valuesOf(e.Cache, rev)
-		in, took, err := e.redeem(ctx, f, &provided, c, missing)
+		in, took, err := e.redeem(ctx, f, &provided, &c, missing)
 		if err != nil {
 			return nil, Traits{}, err
 		}
@@ -54,14 +54,16 @@ func (e *Executor) specialize(ctx context.Context, f *function, rev *Revision, c
 }
 
 // redeem returns a claim's instance, and how long that took to start. If err is set, it starts none.
-func (e *Executor) redeem(ctx context.Context, f *function, rev *Revision, c claim, err error) (*instance, time.Duration, error) {
+func (e *Executor) redeem(ctx context.Context, f *function, rev *Revision, c *claim, err error) (*instance, time.Duration, error) {
+	if c.warm == nil {
+		if err := e.awaitRoom(ctx, f, rev, c); err != nil {
+			return nil, 0, err
+		}
+	}
 	if c.warm != nil {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		return c.warm, c.warm.pool.startTook, nil
-	}
-	if err := e.awaitRoom(ctx, f, c.room); err != nil {
-		return nil, 0, err
 	}
 	began := time.Now()
 	var started Instance

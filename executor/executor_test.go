@@ -270,3 +270,16 @@ func TestBusyFunctionsTakeTurnsAtTheCap(t *testing.T) {
 		<-hogged
 	})
 }
+
+func TestAtTheCapAColdStartTakesTheWarmInstanceThatIsOnItsWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld("f")
+		e, _ := w.term(t, 1)
+		before := w.started()
+		w.instances[before-1].exit()
+		time.Sleep(150 * time.Millisecond) // its replacement has all the room, and is half started
+		if _, err := call(e, "f", 0); err != nil || w.started() != before+1 {
+			t.Errorf("the call took %d starts, with error %v", w.started()-before, err)
+		}
+	})
+}

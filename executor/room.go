@@ -66,25 +66,37 @@ func (e *Executor) freeRoom() {
 	}
 }
 
-func (e *Executor) awaitRoom(ctx context.Context, f *function, room chan struct{}) error {
+// awaitRoom returns once c has its room or, in its place, a warm instance that has come meanwhile.
+func (e *Executor) awaitRoom(ctx context.Context, f *function, rev *Revision, c *claim) error {
 	ticker := time.NewTicker(2 * briefGrace)
 	defer ticker.Stop()
-	for {
+	for c.warm == nil {
 		select {
-		case <-room:
+		case <-c.room:
 			return nil
 		case <-ticker.C:
-			e.locked(func() { e.evict(f, true) })()
+			e.locked(func() {
+				if c.warm = e.takeWarm(rev, false); c.warm != nil {
+					e.giveUpRoom(c.room)
+				} else {
+					e.evict(f, true)
+				}
+			})()
 		case <-ctx.Done():
 			e.mu.Lock()
 			defer e.mu.Unlock()
-			if i := slices.Index(e.room.queue, room); i >= 0 {
-				e.room.queue = slices.Delete(e.room.queue, i, i+1)
-			} else {
-				e.freeRoom()
-			}
+			e.giveUpRoom(c.room)
 			return fmt.Errorf("all %d instances that --max-instances allows are in use: %w", e.MaxInstances, context.Cause(ctx))
 		}
+	}
+	return nil
+}
+
+func (e *Executor) giveUpRoom(room chan struct{}) {
+	if i := slices.Index(e.room.queue, room); i >= 0 {
+		e.room.queue = slices.Delete(e.room.queue, i, i+1)
+	} else {
+		e.freeRoom()
 	}
 }
 
