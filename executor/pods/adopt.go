@@ -2,6 +2,7 @@ package pods
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -96,12 +97,12 @@ func (p *pod) adopt(ctx context.Context, containers map[resource.Key]*executor.R
 	return executor.Adopted{Instance: p, Traits: executor.Traits{Serial: state.Serial}, Function: resource.KeyOf(rev.Function), Revision: rev.ID}, true
 }
 
-// ask returns the empty state for a pod that has not answered when ctx ends.
+// ask returns the empty state for a pod that knows another key, or has not answered when ctx ends.
 func ask(ctx context.Context, client *fetcher.Client, answered func()) fetcher.State {
 	for {
 		brief, cancel := context.WithTimeout(ctx, answerWithin)
 		state, err := client.State(brief)
-		if cancel(); err == nil {
+		if cancel(); err == nil || errors.As(err, new(*fetcher.Refusal)) {
 			answered()
 			return state
 		} else if !bus.Pause(ctx, 100*time.Millisecond) {

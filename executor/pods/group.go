@@ -110,7 +110,7 @@ func (b *Backend) SizePool(env *resource.Environment, size int) {
 func (b *Backend) Spare(rev *executor.Revision) int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if g := b.groups[functionKey(rev)]; g != nil {
+	if g := b.groups[b.functionKey(rev)]; g != nil {
 		return len(slices.DeleteFunc(b.members(g), func(p *pod) bool { return !p.free() }))
 	}
 	return 0
@@ -120,7 +120,7 @@ func (b *Backend) Spare(rev *executor.Revision) int {
 func (b *Backend) Forget(rev *executor.Revision) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if g := b.groups[functionKey(rev)]; g != nil {
+	if g := b.groups[b.functionKey(rev)]; g != nil {
 		g.dropped = true
 		b.work.Add(task{group: g.key})
 	}
@@ -219,7 +219,7 @@ func (b *Backend) takeMember(ctx context.Context, env *resource.Environment, rev
 // checkAdmission finds out whether pods are slow to come because a quota or a policy refuses them, of which a Deployment says little.
 func (b *Backend) checkAdmission(ctx context.Context, rev *executor.Revision, refused func(error)) {
 	b.mu.Lock()
-	g := cmp.Or(b.groups[functionKey(rev)], b.pools[resource.KeyOf(rev.Environment)])
+	g := cmp.Or(b.groups[b.functionKey(rev)], b.pools[resource.KeyOf(rev.Environment)])
 	coming := g == nil || slices.ContainsFunc(b.members(g), (*pod).free)
 	b.mu.Unlock()
 	if object, err := b.lonePod(rev); err == nil && !coming {

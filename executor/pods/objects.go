@@ -39,8 +39,9 @@ func name(prefix, own string, parts ...any) string {
 	return prefix + "-" + strings.TrimRight(own[:min(len(own), 30)], "-") + "-" + storage.Sum(append(text, own...))[:8]
 }
 
-func functionKey(rev *executor.Revision) resource.Key {
-	return resource.Key{Namespace: rev.Function.Namespace, Name: name("fn", rev.Function.Name, rev.ID)}
+// functionKey changes with the admin token too, since a pod knows only the key and the function token that it started with.
+func (b *Backend) functionKey(rev *executor.Revision) resource.Key {
+	return resource.Key{Namespace: rev.Function.Namespace, Name: name("fn", rev.Function.Name, rev.ID, b.Key.Public())}
 }
 
 func serviceName(fn *resource.Function) string { return name("fn", fn.Name, fn.UID) }
@@ -89,7 +90,7 @@ func (b *Backend) builderDeployment(env *resource.Environment) (*appsv1.Deployme
 
 func (b *Backend) functionDeployment(rev *executor.Revision) (*appsv1.Deployment, error) {
 	template, err := b.runtimePod(rev.Environment, rev.Function)
-	return b.deployment(functionKey(rev), functionLabels(rev), template, err)
+	return b.deployment(b.functionKey(rev), functionLabels(rev), template, err)
 }
 
 func (b *Backend) lonePod(rev *executor.Revision) (*corev1.Pod, error) {

@@ -116,7 +116,7 @@ func (p *pod) addresses() (string, *fetcher.Client) {
 
 // awaitListening returns once a pod that has just been taken can be specialized or, with no fetcher, called.
 func (p *pod) awaitListening(ctx context.Context, rev *executor.Revision) error {
-	ctx, cancel := p.whileRunning(ctx)
+	ctx, cancel := until(ctx, p.done, p.leaving)
 	defer cancel()
 	for {
 		var err error
@@ -150,15 +150,18 @@ func (p *pod) probe(ctx context.Context) error {
 	return conn.Close()
 }
 
-func (p *pod) whileRunning(ctx context.Context) (context.Context, context.CancelFunc) {
+// until returns a context that ends when any of the channels is closed.
+func until(ctx context.Context, ends ...<-chan struct{}) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
-	go func() {
-		select {
-		case <-p.done:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
+	for _, end := range ends {
+		go func() {
+			select {
+			case <-end:
+				cancel()
+			case <-ctx.Done():
+			}
+		}()
+	}
 	return ctx, cancel
 }
 
@@ -188,7 +191,7 @@ func (p *pod) Specialize(ctx context.Context, rev *executor.Revision) (executor.
 	if p.work.AddAfter(task{pod: p.key}, relabelDelay); rev.Function.IsContainer() {
 		return executor.Traits{}, nil
 	}
-	running, cancel := p.whileRunning(ctx)
+	running, cancel := until(ctx, p.done)
 	defer cancel()
 	state, err := p.fetcher.Claim(running, fetcher.Parcel{
 		Code:   fetch.Code{Archive: rev.Archive, Filename: cmp.Or(rev.Filename, rev.Function.PackageKey().Name), KeepPacked: rev.Environment.Spec.KeepArchive},

@@ -5,6 +5,7 @@ package e2e
 import (
 	"net/http"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -30,7 +31,7 @@ func TestABuildThatWaitsGetsItsEnvironmentsNewBuilder(t *testing.T) {
 	needCluster(t)
 	k, g := start(t), newGate(t)
 	apply := func(builder string) {
-		k.view.apply("{apiVersion: fission.io/v1, kind: Environment, metadata: {name: sh}, spec: {version: 3, poolsize: 0, runtime: {image: fission/binary-env}, builder: {"+builder+"}}}")
+		k.view.apply("{apiVersion: fission.io/v1, kind: Environment, metadata: {name: sh}, spec: {version: 3, poolsize: 0, runtime: {image: fission/binary-env}, builder: {" + builder + "}}}")
 	}
 	apply("podspec: {containers: [], nodeSelector: {kind: no-such-node}}")
 	k.do("env wait --name sh --for condition=Ready")
@@ -102,4 +103,19 @@ func TestAPodThatNeverServedIsNotGivenTimeToDrain(t *testing.T) {
 	k.do("fn delete --name f")
 	awaitKubectl(t, "get --ignore-not-found"+k.view.in()+pod, "")
 	kubectl(t, "delete deployments --all"+k.view.in())
+}
+
+func TestEveryExecutorWorksAfterTheAdminTokenChanges(t *testing.T) {
+	k := start(t)
+	k.probe("pooled", "--idletimeout", "600")
+	k.probe("deployed", "--executortype", "newdeploy", "--minscale", "1")
+	before := k.get("/pooled?env=1").report(t).Env["KAON_FUNCTION_TOKEN"]
+	k.get("/deployed").is(t, 200)
+	k.main.stop()
+	changed := launch(t, append(k.variables, "KAON_TOKEN=another"), slices.Concat(anyPorts, []string{"--data-dir", k.main.dataDir, "--bus-addr", "127.0.0.1:0"}, k.flags)...)
+	for _, name := range []string{"pooled", "deployed"} {
+		now := read(k.http.Get(changed.gateway+"/"+name+"?env=1")).is(t, 200).report(t).Env["KAON_FUNCTION_TOKEN"]
+		equal(t, name+" has a new token", now != "" && now != before, true)
+	}
+	changed.stop()
 }
