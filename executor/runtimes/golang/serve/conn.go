@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -29,7 +30,7 @@ func serve(listener net.Listener, handler http.Handler) error {
 			for c.serveOne(handler) {
 			}
 			if !c.hijacked {
-				_ = conn.Close()
+				c.hangUp()
 			}
 		}()
 	}
@@ -40,6 +41,15 @@ type connection struct {
 	stream   *bufio.ReadWriter
 	remote   string
 	hijacked bool
+}
+
+// hangUp lets the rest of a request arrive, since closing with bytes unread resets the connection, which can cost the client its answer.
+func (c *connection) hangUp() {
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+		_ = c.SetReadDeadline(time.Now().Add(time.Second))
+		_, _ = io.Copy(io.Discard, c.Conn)
+	}
+	_ = c.Close()
 }
 
 // serveOne reports whether the connection can take another request.

@@ -104,3 +104,17 @@ func TestTheContextEndsWithTheConnection(t *testing.T) {
 	_ = conn.Close()
 	<-ended
 }
+
+func TestAnUnreadBodyDoesNotResetTheConnection(t *testing.T) {
+	sent := make(chan struct{})
+	conn, err := net.Dial("tcp", start(t, func(http.ResponseWriter, *http.Request) { <-sent }))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	_, _ = io.WriteString(conn, "POST / HTTP/1.1\r\nHost: f\r\nConnection: close\r\nContent-Length: 16000\r\n\r\n"+strings.Repeat("x", 16000))
+	close(sent)
+	if answer, err := io.ReadAll(conn); err != nil || !strings.HasPrefix(string(answer), "HTTP/1.1 200") {
+		t.Errorf("got %q, and then %v", answer, err)
+	}
+}
