@@ -50,6 +50,7 @@ cluster-install:
 	deploy/cluster install
 
 test-cluster: cluster-install
+	go list -deps -test ./test/e2e >/dev/null # downloads modules, which the cluster's network may not reach
 	$(SERVERS) deploy/cluster exec $(GO_TEST) -timeout 60m ./test/e2e $(TEST) -args -cluster
 
 bench-cluster: cluster-install
