@@ -1,6 +1,6 @@
 // Package crd keeps resources in Kubernetes: Fission's kinds as custom resources, and secrets and config maps as themselves.
 //
-// Start with store.go; schema.go checks the installed definitions.
+// Start with store.go; schema.go checks the installed definitions, and age.go keeps routes in the order of their making.
 package crd
 
 import (
@@ -88,6 +88,7 @@ func decode(kind resource.Kind, item *kube.Item) resource.Object {
 		obj.SetAnnotations(map[string]string{resource.AnnotationUnreadable: strings.TrimPrefix(err.Error(), "json: ")})
 	}
 	obj.SetManagedFields(nil)
+	refineAge(obj)
 	obj.Default()
 	if values, ok := obj.(resource.Values); ok { // Kubernetes gives these no generation, so their content stands in
 		text, _ := json.Marshal(values.Entries())
@@ -188,6 +189,11 @@ func (s *Store) write(ctx context.Context, obj resource.Object, send func(contex
 		obj.SetResourceVersion("")
 	} else if obj.GetResourceVersion() == "" {
 		return nil, storage.Describe(kind, key, storage.ErrConflict)
+	}
+	if isNew, isStatus := len(more) == 0, len(more) > 1; kind == resource.KindHTTPTrigger && !isStatus {
+		if err := s.stampAge(ctx, obj, isNew); err != nil {
+			return nil, explain(kind, key, err)
+		}
 	}
 	var item kube.Item
 	if err := send(ctx, kindOf(kind).Path(key.Namespace, more...), obj, &item); err != nil {

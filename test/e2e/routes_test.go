@@ -64,6 +64,20 @@ func TestRoutesAndThePathThatAFunctionSees(t *testing.T) {
 	k.get("/ghost").failed(t, 404, "router", "function_not_found")
 }
 
+func TestTheOlderRouteWinsHoweverSoonTheNextIsMade(t *testing.T) {
+	k := start(t)
+	k.probe("f")
+	names := []string{"e", "d", "c", "b", "a"}
+	for _, name := range names {
+		k.route("--function f --name " + name + " --url /{" + name + "}/{rest:" + name + "?x}")
+	}
+	for _, name := range names {
+		k.do("route update --method GET --method PUT --name " + name)
+		equal(t, "what route "+name+" took", k.get("/1/x").report(t).header("X-Fission-Params-"+strings.ToUpper(name)), "1")
+		k.do("route delete --name " + name)
+	}
+}
+
 func TestWeightsShareCalls(t *testing.T) {
 	k := start(t)
 	for _, name := range []string{"a", "b", "c"} {
