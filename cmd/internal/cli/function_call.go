@@ -15,8 +15,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kaon-faas/kaon/bus"
 	"github.com/kaon-faas/kaon/logging"
 	"github.com/kaon-faas/kaon/router/controller/client"
+	"github.com/kaon-faas/kaon/storage/resource"
 )
 
 type testFlags struct {
@@ -70,24 +72,31 @@ func (a *app) test(ctx context.Context, f *testFlags) error {
 	}
 
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // the status is the error, and this is what there is of its text
-	a.showLatest(ctx, f.name, response.Header.Get("X-Fission-Request-ID"))
+	a.showLatest(ctx, f.name, response)
 	return fmt.Errorf("function %q answered %s: %s", f.name, response.Status, body)
 }
 
-// showLatest prints a request's lines, which from a pod take a moment to come, or else the function's latest.
-func (a *app) showLatest(ctx context.Context, function, request string) {
-	q := client.LogQuery{Namespace: a.namespace, Function: function, RequestID: request, Limit: 20}
-	for _, wait := range []time.Duration{50, 300, 500} {
-		if time.Sleep(wait * time.Millisecond); wait == 500 {
+// showLatest prints the lines of a request that has failed, or else the function's latest. Errors are passed over, since the status is the error.
+func (a *app) showLatest(ctx context.Context, function string, response *http.Response) {
+	patience := 500 * time.Millisecond
+	if info, _ := a.client().Info(ctx); info.Platform == resource.Kubernetes && response.StatusCode >= http.StatusInternalServerError {
+		patience = 4 * time.Second // a new pod's lines wait for the log agent to learn whose they are
+	}
+	waiting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	q := client.LogQuery{Namespace: a.namespace, Function: function, RequestID: response.Header.Get("X-Fission-Request-ID"), Limit: 20}
+	var page client.LogPage
+	for wait := 50 * time.Millisecond; len(page.Items) == 0 && q.RequestID != ""; wait = 200 * time.Millisecond {
+		if !bus.Pause(waiting, wait) {
 			q.RequestID = ""
 		}
-		if page, _ := a.client().SearchLogs(ctx, q); len(page.Items) > 0 { // the status is the error
-			fmt.Fprintln(a.errOut, "The function's latest output:")
-			for _, line := range page.Items {
-				fmt.Fprintln(a.errOut, " ", logging.Printable(line.Message))
-			}
-			return
-		}
+		page, _ = a.client().SearchLogs(ctx, q)
+	}
+	if len(page.Items) > 0 {
+		fmt.Fprintln(a.errOut, "The function's latest output:")
+	}
+	for _, line := range page.Items {
+		fmt.Fprintln(a.errOut, " ", logging.Printable(line.Message))
 	}
 }
 
