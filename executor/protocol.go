@@ -38,6 +38,8 @@ type Settings struct {
 	Streaming bool `json:"streaming"`
 	// Libraries are folders to import from, after the machine's own.
 	Libraries []string `json:"libraries,omitempty"`
+	// Mark is written to stdout and to stderr once the code has loaded.
+	Mark string `json:"mark,omitempty"`
 }
 
 // SettingsOf returns the settings that follow from a revision alone.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -82,6 +83,30 @@ func TestAPodsLinesKeepEqualTimesApartAndAreStoredOnce(t *testing.T) {
 	}
 	if got != "a1b1a2b2" {
 		t.Errorf("the lines are %s", got)
+	}
+}
+
+func TestWhatAPodWroteAsItLoadedIsOfNoCallThoughItsNodeReadsItLate(t *testing.T) {
+	c := open(t, 100, 1000)
+	o, call := c.Pod(function, "pod"), &Call{Cause: Cause{Request: "first"}}
+	o.Loaded()
+	at := o.loaded
+	o.Begin(call)
+	call.began = at
+	for id, lines := range [][]Written{
+		{{at, Stdout, []byte("loading")}, {at, Stdout, []byte(LoadMark)}, {at, Stdout, []byte("called")}, {at, Stderr, []byte("warning")}},
+		{{at, Stderr, []byte("unfinished" + LoadMark)}, {at, Stderr, []byte("failed")}},
+	} {
+		if err := c.Take(t.Context(), &Batch{ID: strconv.Itoa(id), Function: function, Pod: "pod", Lines: lines}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	got := ""
+	for _, line := range search(t, c, Query{}) {
+		got += line.Message + ":" + line.Request + " "
+	}
+	if want := "loading: called:first warning: unfinished: failed:first "; got != want {
+		t.Errorf("the lines are %q, not %q", got, want)
 	}
 }
 

@@ -31,6 +31,9 @@ type Output struct {
 	isPod           bool
 	past            []*Call
 	forgotten, used time.Time
+	// loaded is when a pod wrote LoadMark, if it did, and marked has the streams on which that has come.
+	loaded time.Time
+	marked map[string]bool
 }
 
 const mostPastCalls = 256

@@ -1,6 +1,7 @@
 package logging
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"time"
@@ -16,6 +17,20 @@ const (
 	skew = time.Millisecond
 )
 
+// LoadMark is what Kaon's runtimes write on each stream of a pod once they have loaded the function. Times cannot tell
+// the lines of the loading from those of the call that waited for it, which begins at once. The mark itself is not kept.
+const LoadMark = "[kaon] the function has loaded"
+
+// Loaded says that a pod has just loaded its function, and has written LoadMark.
+func (o *Output) Loaded() {
+	if o == nil {
+		return
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.loaded = time.Now()
+}
+
 // Pod returns the output of a function's pod. It is forgotten when it has had no call or line for a while, so ask for each call.
 func (c *Collector) Pod(function resource.Key, name string) *Output {
 	if c == nil {
@@ -26,7 +41,7 @@ func (c *Collector) Pod(function resource.Key, name string) *Output {
 	key := resource.Key{Namespace: function.Namespace, Name: name}
 	o := c.pods[key]
 	if o == nil || o.function != function {
-		o = &Output{collector: c, instance: name, function: function, isPod: true, used: time.Now()}
+		o = &Output{collector: c, instance: name, function: function, isPod: true, marked: map[string]bool{}, used: time.Now()}
 		c.pods[key] = o
 	}
 	return o
@@ -56,8 +71,8 @@ func (o *Output) forget(now time.Time) bool {
 }
 
 // causeAt finds the call that a pod was running when it wrote a line.
-func (o *Output) causeAt(at time.Time, text []byte) Cause {
-	if at.Before(o.forgotten.Add(late)) {
+func (o *Output) causeAt(at time.Time, stream string, text []byte) Cause {
+	if at.Before(o.forgotten.Add(late)) || !o.marked[stream] && at.Before(o.loaded.Add(late)) {
 		return Cause{}
 	}
 	for _, delay := range [...]time.Duration{soon, late} {
@@ -89,7 +104,14 @@ func (c *Collector) Take(ctx context.Context, batch *Batch) error {
 	var messages [][]byte
 	var record []byte
 	for _, written := range batch.Lines {
-		line, allowed := o.line(written.Time, written.Stream, written.Text, o.causeAt(written.Time, written.Text))
+		text, isMark := bytes.CutSuffix(written.Text, []byte(LoadMark)) // which follows any line that was left unfinished
+		cause := o.causeAt(written.Time, written.Stream, text)
+		if isMark {
+			if o.marked[written.Stream] = true; len(text) == 0 {
+				continue
+			}
+		}
+		line, allowed := o.line(written.Time, written.Stream, text, cause)
 		if !allowed {
 			continue
 		}

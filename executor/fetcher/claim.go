@@ -30,8 +30,9 @@ type Parcel struct {
 type Claim struct {
 	Revision *executor.Revision
 	Values   executor.Values
-	// Own says that the runtime is Kaon's.
+	// Own says that the runtime is Kaon's, which is then given Mark as in executor.Settings.
 	Own      bool
+	Mark     string
 	Restarts int32
 }
 
@@ -137,6 +138,7 @@ func (f *Fetcher) load(ctx context.Context, p *received) (executor.Traits, error
 	var settings *executor.Settings
 	if top := path; p.Claim.Own {
 		settings, path = executor.SettingsOf(rev), fetch.Unwrap(top, rev.Function.Spec.Package.FunctionName)
+		settings.Mark = p.Claim.Mark
 		if inner := fetch.Unwrap(top, ""); inner != path { // which is where a build has put its dependencies
 			settings.Libraries = []string{inner}
 		}

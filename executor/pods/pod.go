@@ -193,12 +193,15 @@ func (p *pod) Specialize(ctx context.Context, rev *executor.Revision) (executor.
 	}
 	running, cancel := until(ctx, p.done)
 	defer cancel()
+	claim := &fetcher.Claim{Revision: &bare, Values: rev.Values, Own: p.RunsOwn(rev.Environment), Mark: logging.LoadMark + "\n", Restarts: p.restarts}
 	state, err := p.fetcher.Claim(running, fetcher.Parcel{
 		Code:   fetch.Code{Archive: rev.Archive, Filename: cmp.Or(rev.Filename, rev.Function.PackageKey().Name), KeepPacked: rev.Environment.Spec.KeepArchive},
 		Limits: p.Limits,
-		Claim:  &fetcher.Claim{Revision: &bare, Values: rev.Values, Own: p.RunsOwn(rev.Environment), Restarts: p.restarts},
+		Claim:  claim,
 	}, p.Archives)
 	switch refusal := new(fetcher.Refusal); {
+	case err == nil && claim.Own:
+		p.Output(resource.KeyOf(rev.Function)).Loaded()
 	case err == nil, errors.Is(err, executor.ErrUnreachable):
 	case errors.Is(err, fetcher.ErrClaimed):
 		err = executor.ErrUnreachable

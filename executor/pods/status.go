@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kaon-faas/kaon/logging"
 )
 
 // statuses are those of the runtime and the fetcher. Users' own sidecars may do as they like.
@@ -64,7 +66,7 @@ func (p *pod) trouble() (why string, isLasting bool) {
 func (p *pod) lastExit() error {
 	for _, s := range p.statuses() {
 		if ended := cmp.Or(s.State.Terminated, s.LastTerminationState.Terminated); ended != nil {
-			words := strings.TrimSpace(ended.Message)
+			words := strings.TrimSpace(strings.ReplaceAll(ended.Message, logging.LoadMark+"\n", ""))
 			return errors.New(strings.TrimSuffix(fmt.Sprintf("(%s): %s", howEnded(ended), words[max(0, len(words)-500):]), ": "))
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kaon-faas/kaon/logging"
 	"github.com/kaon-faas/kaon/router/controller/client"
 )
 
@@ -234,4 +235,32 @@ func TestLogsRunFromLoadToCrashAndCanBeFollowed(t *testing.T) {
 	k.try("fn", "logs", "--name", "absent").failsWith(t, `"absent"`)
 	k.try("fn", "logs", "--name", "f", "--since", "yesterday").failsWith(t, "since must be")
 	k.try("fn", "logs", "--name", "f", "--dbtype", "influxdb").failsWith(t, "--influx-url")
+}
+
+func TestAColdStartsLinesAreToldFromThoseOfItsCall(t *testing.T) {
+	k := start(t, logged)
+	for name, code := range map[string]string{
+		"node.js":   `console.log("loading"); console.error("loading"); module.exports = async () => { console.log("out"); console.error("err"); return {status: 200}; };`,
+		"python.py": "import sys\nprint('loading')\nprint('loading', file=sys.stderr)\ndef main():\n    print('out')\n    print('err', file=sys.stderr)\n    return ''\n",
+		"php.php":   `<?php file_put_contents("php://stdout", "out\n"); file_put_contents("php://stderr", "err\n");`,
+		"shell.sh":  "echo out >&2; echo err >&2",
+		"go.go": `package main
+			import ("fmt"; "net/http")
+			func init() { fmt.Println("loading"); println("loading") }
+			func Handler(http.ResponseWriter, *http.Request) { fmt.Println("out"); println("err") }`,
+	} {
+		function, _, _ := strings.Cut(name, ".")
+		k.deploy(function, write(t, name, code))
+		k.get("/"+function, "X-Fission-Request-ID", "first-of-"+function).is(t, 200)
+		eventually(t, func() error {
+			var lines []string
+			for _, line := range k.logs(client.LogQuery{Function: function}) {
+				if line.RequestID == "first-of-"+function || strings.Contains(line.Message, logging.LoadMark) {
+					lines = append(lines, line.Message)
+				}
+			}
+			slices.Sort(lines)
+			return unless(fmt.Sprint(lines) == "[err out]", "%s: the call's lines, with any mark that was kept, are %q", function, lines)
+		})
+	}
 }

@@ -89,6 +89,8 @@ func (rt *runtime) specialize(r *http.Request) error {
 	p, err := load(request)
 	if err == nil {
 		rt.program.CompareAndSwap(nil, p)
+		fmt.Fprint(os.Stdout, request.Settings.Mark)
+		fmt.Fprint(os.Stderr, request.Settings.Mark)
 	}
 	return err
 }

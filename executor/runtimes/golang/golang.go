@@ -72,7 +72,7 @@ func executable(path string) (string, error) {
 
 // become returns only if it fails.
 func become(path string, request executor.SpecializeRequest, listener net.Listener, conn net.Conn) error {
-	variables := map[string]string{"KAON_ENTRYPOINT": request.FunctionName}
+	variables := map[string]string{"KAON_ENTRYPOINT": request.FunctionName, "KAON_MARK": request.Settings.Mark}
 	maps.Copy(variables, request.Settings.Env)
 	for name, socket := range map[string]any{"KAON_LISTEN_FD": listener, "KAON_ANSWER_FD": conn} {
 		file, err := socket.(interface{ File() (*os.File, error) }).File()

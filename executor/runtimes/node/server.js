@@ -1,6 +1,7 @@
 // Kaon's Node.js runtime: the specialize protocol, after which every request is the function's.
 "use strict";
 
+const fs = require("node:fs");
 const http = require("node:http");
 const path = require("node:path");
 const { Duplex } = require("node:stream");
@@ -25,7 +26,24 @@ async function specialize(request, response) {
   streaming = Boolean(message.kaon?.streaming);
   const location = message.filepath || path.join(process.env.USERFUNCVOL || "/userfunc", "user");
   handler = await load(location, message.functionName || "");
+  if (message.kaon?.mark) {
+    mark(message.kaon.mark);
+  }
   response.status(202).end();
+}
+
+/**
+ * Shows where, in each stream, the lines of the loading end.
+ * @param {string} text
+ */
+function mark(text) {
+  for (const fd of [1, 2]) {
+    try {
+      fs.writeSync(fd, text);
+    } catch {
+      // The stream is full or closed, so the lines' times have to do.
+    }
+  }
 }
 
 /**

@@ -46,7 +46,7 @@ function lint(string $file): void
     }
 }
 
-/** @return array{file: string, function: string, folder: string, env: array<string, string>} */
+/** @return array{file: string, function: string, folder: string, env: array<string, string>, mark: string} */
 function specialize(): array
 {
     $request = json_decode(file_get_contents('php://input') ?: '{}', true);
@@ -54,10 +54,10 @@ function specialize(): array
     [$name, $function] = explode('::', ($request['functionName'] ?? '::handler') . '::');
     $file = locate($location, $name);
     lint($file);
-    return ['file' => $file, 'function' => $function, 'folder' => is_dir($location) ? $location : '', 'env' => $request['kaon']['env'] ?? []];
+    return ['file' => $file, 'function' => $function, 'folder' => is_dir($location) ? $location : '', 'env' => $request['kaon']['env'] ?? [], 'mark' => $request['kaon']['mark'] ?? ''];
 }
 
-/** @param array{file: string, function: string, folder: string, env: array<string, string>} $code */
+/** @param array{file: string, function: string, folder: string, env: array<string, string>, mark: string} $code */
 function prepare(array $code): void
 {
     foreach ($code['env'] as $name => $value) {
@@ -85,6 +85,9 @@ function conclude(string $state, ?array $loading): void
         answer(500, NO_PSR7);
     } else {
         file_put_contents($state, json_encode($loading));
+        foreach (['php://stdout', 'php://stderr'] as $stream) { // to show where the lines of the loading end
+            file_put_contents($stream, $loading['mark']);
+        }
         header('Kaon-Serial: true');
         answer(201, '');
     }

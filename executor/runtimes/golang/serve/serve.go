@@ -44,12 +44,22 @@ func Main(symbols map[string]interface{}) {
 	status, text := "200 OK", ""
 	if err != nil {
 		status, text = "500 Internal Server Error", err.Error()
+	} else {
+		mark()
 	}
 	_, _ = fmt.Fprintf(answer, "HTTP/1.1 %s\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", status, len(text), text)
 	if _ = answer.Close(); err != nil {
 		os.Exit(1)
 	}
 	log.Fatal(serve(listener, handler))
+}
+
+// mark shows where, in each stream, the lines of the loading end.
+func mark() {
+	if text := os.Getenv("KAON_MARK"); os.Unsetenv("KAON_MARK") == nil && text != "" {
+		_, _ = syscall.Write(syscall.Stdout, []byte(text))
+		_, _ = syscall.Write(syscall.Stderr, []byte(text))
+	}
 }
 
 // pick takes Handler, or else the only handler, if no name is given.

@@ -41,6 +41,15 @@ class Runtime:
         code = loader.Code(path, request.get("functionName") or "", settings.get("libraries") or [])
         self.server.app = code.may_use_flask() and flaskapp.load(code) or without_flask(code)
         self.server.threaded = bool(settings.get("concurrent")) or code.takes_socket
+        if text := settings.get("mark"):
+            mark(text)
+
+
+def mark(text: str) -> None:
+    """Shows where, in each stream, the lines of the loading end."""
+    for fd in (1, 2):
+        with contextlib.suppress(OSError):
+            os.write(fd, text.encode())
 
 
 def without_flask(code: loader.Code) -> Application:
