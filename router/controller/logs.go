@@ -85,9 +85,9 @@ func logPage(lines []logging.Line, cursor uint64) client.LogPage {
 	return page
 }
 
-// flush has the holder of the lease store the lines and attempts that it was about to.
+// flush has the holder of the lease store the lines and attempts that it was about to. A busy disk can take seconds over that.
 func (c *Controller) flush(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	_, _ = c.Bus.Ask(ctx, askFlush, nil) // else they show a moment later
 }
