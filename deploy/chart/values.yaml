@@ -102,7 +102,7 @@ watch:
   # Watch triggers can see what the cluster's role "view" can, and what these RBAC rules add.
   extraRules: []
 
-# Let only Kaon connect to functions' pods, and only its replicas to the bus's cluster port.
+# Let only Kaon connect to functions' pods and the chart's InfluxDB, and only its replicas to the bus's cluster port.
 networkPolicies: true
 
 # The spec that every function's and builder's pod starts from. A container with no image is the

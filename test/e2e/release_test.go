@@ -202,6 +202,9 @@ func memoryLimitsHold(k *kaon) {
 
 func aDeletedPodsLinesAreKept(k *kaon) {
 	t := k.t
+	const policy = "get networkpolicy kaon-influxdb --namespace kaon --output jsonpath="
+	equal(t, "whom InfluxDB's policy guards", kubectl(t, policy+"{.spec.podSelector.matchLabels}"), `{"app.kubernetes.io/instance":"kaon","app.kubernetes.io/name":"kaon-influxdb"}`)
+	equal(t, "whom it lets in", kubectl(t, policy+"{.spec.ingress[*].from[*].podSelector.matchLabels}"), `{"app.kubernetes.io/instance":"kaon","app.kubernetes.io/name":"kaon"}`)
 	const n = 3000 // of 4 KiB, which is more than a node keeps in one file
 	k.deploy("talker", write(t, "f.js", `console.log("first");
 		process.on("SIGTERM", () => { console.error("last"); process.exit(); });

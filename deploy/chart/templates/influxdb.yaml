@@ -34,6 +34,23 @@ metadata:
 spec:
   selector: {{- $labels | nindent 4 }}
   ports: [{name: http, port: 8086}]
+{{- if .Values.networkPolicies }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ $name }}
+  labels: {{- $labels | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels: {{- $labels | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: 8086}]
+      from:
+        - podSelector:
+            matchLabels: {{- include "kaon.labels" . | nindent 14 }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
