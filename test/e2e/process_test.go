@@ -175,7 +175,11 @@ type outcome struct {
 // run runs a command to its end.
 func run(t *testing.T, variables []string, args ...string) outcome {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
+	limit := 2 * patience
+	if *onCluster { // where a new builder compiles Go's library with a small share of the processors
+		limit *= 2
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), limit)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	path := plainBinary // TestCLI has the command line under the race detector
