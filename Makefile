@@ -1,4 +1,4 @@
-.PHONY: test test-faults fuzz vulncheck dist lint bench generate images cluster-install test-cluster bench-cluster
+.PHONY: test test-second-gateway test-faults fuzz vulncheck dist lint bench generate images cluster-install test-cluster bench-cluster
 
 # What a target needs and the machine lacks goes to a folder outside the checkout; see .ci/with.
 SERVERS = .ci/with interpreters .ci/with servers
@@ -11,7 +11,10 @@ TESTS_IN = $$(cd test/e2e && grep -ho '^func Test\w*' $(addsuffix _test.go,$(1))
 
 test:
 	$(SERVERS) $(GO_TEST) -timeout 20m ./...
-	$(SERVERS) $(GO_TEST) -timeout 20m ./test/e2e -run "$(call TESTS_IN,async bytes changes faults once routes topics websocket)" -args -second-gateway
+	$(SERVERS) $(GO_TEST) -timeout 20m ./test/e2e -run "$(call TESTS_IN,routes websocket)|TestAHugeBacklog" -args -second-gateway
+
+test-second-gateway:
+	$(SERVERS) $(GO_TEST) -timeout 30m ./test/e2e -args -second-gateway
 
 test-faults:
 	test/faults/run $(FAULTS)
