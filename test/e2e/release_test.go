@@ -165,7 +165,8 @@ func foreignImagesWork(k *kaon) {
 func containersRun(k *kaon) {
 	t := k.t
 	k.do("secret create greeting --from-literal GREETING=hello")
-	k.do("fn run-container --name boxed --port 8000 -e PORT=8000 --secret greeting --prefix /boxed --minscale 0 --idletimeout 1 --args one --image " + perlImage())
+	// A pod that is stopped as it starts has no handler for SIGTERM yet, and stays for its grace period.
+	k.do("fn run-container --name boxed --port 8000 -e PORT=8000 --secret greeting --prefix /boxed --minscale 0 --idletimeout 1 --graceperiod 20 --args one --image " + perlImage())
 	k.get("/boxed/x").is(t, 200, "one hello /x")
 	awaitKubectl(t, "get pods --selector functionName=boxed --output name", "")
 	k.do("fn update-container --name boxed --args two --minscale 1")
