@@ -67,12 +67,17 @@ const patience = 60 * time.Second
 // eventually waits until check returns nil.
 func eventually(t *testing.T, check func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+	eventuallyWithin(t, patience, check)
+}
+
+func eventuallyWithin(t *testing.T, limit time.Duration, check func() error) {
+	t.Helper()
+	for deadline := time.Now().Add(limit); ; time.Sleep(20 * time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
 		} else if time.Now().After(deadline) {
-			t.Fatalf("still, after %v: %v", patience, err)
+			t.Fatalf("still, after %v: %v", limit, err)
 		}
 	}
 }

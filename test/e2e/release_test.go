@@ -37,6 +37,15 @@ func awaitKubectl(t *testing.T, line, want string) {
 	})
 }
 
+// awaitNoPods allows for the default grace period. A pod that is stopped as it starts has no handler for SIGTERM yet, and stays that long.
+func awaitNoPods(t *testing.T, line string) {
+	t.Helper()
+	eventuallyWithin(t, 90*time.Second+patience, func() error {
+		got := kubectl(t, line)
+		return unless(strings.TrimSpace(got) == "", "kubectl %s gives %q", line, got)
+	})
+}
+
 const (
 	kinds = "canaryconfigs,httptriggers,timetriggers,messagequeuetriggers,kuberneteswatchtriggers,functions,packages,environments"
 	chart = " kaon ../../deploy/chart --namespace kaon --wait --timeout 4m "
@@ -92,7 +101,7 @@ module.exports = async () => ({status: 200, body: require("os").hostname()});`),
 	awaitKubectl(t, "get deployments --selector functionName=scaled --output jsonpath=[{..spec.replicas}]", "[0]")
 	k.get("/scaled").is(t, 200, "fn-scaled-")
 	k.do("fn delete --name scaled")
-	awaitKubectl(t, "get deployments,services,hpa,pods --selector functionName=scaled --output name", "")
+	awaitNoPods(t, "get deployments,services,hpa,pods --selector functionName=scaled --output name")
 }
 
 func manifestsReportInTheirStatus(k *kaon) {
@@ -133,7 +142,7 @@ func poolsGiveUpPods(k *kaon) {
 	kubectl(t, "delete pod "+answer[0])
 	(<-evicted).is(t, 200, answer[0])
 	k.do("env update --name pool --poolsize 0")
-	awaitKubectl(t, warm, "")
+	awaitNoPods(t, warm)
 	k.get("/pooled").is(t, 200, "fn-pooled-")
 	kubectl(t, "apply --filename -", "{apiVersion: v1, kind: Namespace, metadata: {name: kaon-strict, labels: {pod-security.kubernetes.io/enforce: restricted, "+viewLabel+": ''}}}")
 	k.do("env create -n kaon-strict --name perl --image " + perlImage())
@@ -165,10 +174,9 @@ func foreignImagesWork(k *kaon) {
 func containersRun(k *kaon) {
 	t := k.t
 	k.do("secret create greeting --from-literal GREETING=hello")
-	// A pod that is stopped as it starts has no handler for SIGTERM yet, and stays for its grace period.
 	k.do("fn run-container --name boxed --port 8000 -e PORT=8000 --secret greeting --prefix /boxed --minscale 0 --idletimeout 1 --graceperiod 20 --args one --image " + perlImage())
 	k.get("/boxed/x").is(t, 200, "one hello /x")
-	awaitKubectl(t, "get pods --selector functionName=boxed --output name", "")
+	awaitNoPods(t, "get pods --selector functionName=boxed --output name")
 	k.do("fn update-container --name boxed --args two --minscale 1")
 	k.get("/boxed").is(t, 200, "two hello /")
 	k.try("fn", "update-container", "--name", "boxed", "--command", "perl -e die").failsWith(t, "Died", "nothing was changed")
@@ -278,7 +286,7 @@ func aRestartAdoptsPodsAndKeepsWatching(k *kaon) {
 	k.awaitReady()
 	equal(t, "calls that the instance has had", k.get("/kept").report(t).Calls, 2)
 	contains(t, k.try("tt", "create", "--function", "kept", "--cron", "@yearly").stderr, "prunes spec.catchUp")
-	awaitKubectl(t, "get deployments,services,hpa,pods --selector functionName=limited --output name", "")
+	awaitNoPods(t, "get deployments,services,hpa,pods --selector functionName=limited --output name")
 }
 
 // awaitReady waits for the Services to lead to the servers, too.
@@ -296,7 +304,7 @@ func threeReplicasSurviveAndUninstall(k *kaon) {
 	values := write(t, "values.yaml", program(t, "helm get values kaon --namespace kaon --output yaml"))
 	uninstall := func() {
 		program(t, "helm uninstall kaon --namespace kaon")
-		awaitKubectl(t, "get pods,deployments,services,secrets,networkpolicies --all-namespaces --selector kaon.dev/installation=kaon-kaon --output name", "")
+		awaitNoPods(t, "get pods,deployments,services,secrets,networkpolicies --all-namespaces --selector kaon.dev/installation=kaon-kaon --output name")
 		awaitKubectl(t, "get pods --namespace kaon --output name", "")
 		kubectl(t, "delete pvc --namespace kaon --selector app.kubernetes.io/instance=kaon")
 	}
