@@ -9,9 +9,10 @@ import (
 	"testing"
 )
 
+// outside runs another program than Kaon. It may have many steps, so the limit leaves a step that hangs the time to say so itself.
 func (k *kaon) outside(program string, args ...string) string {
 	k.t.Helper()
-	ctx, cancel := context.WithTimeout(k.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(k.t.Context(), 5*patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, tool(k.t, program), args...)
 	cmd.Env = append(k.cliVariables(), "NATS_URL="+k.main.bus, "NATS_TOKEN="+token, "XDG_CONFIG_HOME="+k.t.TempDir())

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"flag"
 	"os/exec"
-	"strings"
 	"sync/atomic"
 	"testing"
 )
@@ -46,7 +45,7 @@ module.exports = async ({ request }) => {
 			browser = path
 		}
 	}
-	k.outside("node", "testdata/console.js", cmp.Or(browser, "chromium"), strings.TrimSpace(k.do("console --print")), *screenshots)
+	k.outside("node", "testdata/console.js", cmp.Or(browser, "chromium"), plainBinary, *screenshots)
 	k.settle(0)
 	equal(t, "what the second function got", audit.bodies(), "Hello, <img src=x onerror=alert(1)> Hello, <img src=x onerror=alert(1)>")
 }

@@ -62,6 +62,7 @@ export function show(element, data, render) {
 }
 
 /**
+ * A note in a corner. One that tells of a failure, or has something to press, stays until it is dismissed or the page changes.
  * @param {Child} message
  * @param {{failed?: boolean, action?: string, run?: () => Promise<unknown>}} [options]
  */
@@ -72,7 +73,7 @@ export function toast(message, { failed, action, run } = {}) {
     action && run && button(action, () => run().then(close)), h("button", { class: "plain", "aria-label": "Dismiss", onclick: close }, "×"));
   const all = document.getElementById("toasts");
   all?.replaceChildren(...[...all.children].slice(-1), note);
-  setTimeout(close, failed || action ? 15000 : 6000);
+  if (!failed && !action && !note.querySelector("a")) setTimeout(close, 6000);
 }
 
 /** @param {unknown} error */

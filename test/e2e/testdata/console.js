@@ -1,10 +1,11 @@
-// Usage: node console.js BROWSER SIGNED-IN-URL [FOLDER-FOR-PICTURES]
+// Usage: node console.js BROWSER KAON [FOLDER-FOR-PICTURES]
 /* global document */
 const assert = require("node:assert/strict");
+const { execFileSync } = require("node:child_process");
 const { chromium } = require("playwright-core");
 
-const [executablePath, link, pictures] = process.argv.slice(2);
-const home = link.split("#")[0];
+const [executablePath, kaon, pictures] = process.argv.slice(2);
+const home = `${process.env.KAON_URL}/console/`;
 const markup = "<img src=x onerror=alert(1)>";
 const problems = [];
 
@@ -14,6 +15,7 @@ async function open(browser, url, options) {
   page.on("dialog", () => problems.push("a script in a text has run"));
   page.on("console", (message) => message.type() === "error" && !/status of 40[14]/.test(message.text()) && problems.push(message.text()));
   page.on("request", (request) => new URL(request.url()).host === new URL(home).host || problems.push(`it loads ${request.url()}`));
+  await page.clock.install();
   await page.goto(url);
   return page;
 }
@@ -27,6 +29,7 @@ function edgesBehindNodes() {
 }
 
 async function check(page, name) {
+  console.log(`${name} shows after ${process.uptime().toFixed()} s`);
   assert.equal(await page.locator("main img:not([src='icon.svg']), main b").count(), 0, `${name} shows text as markup`);
   assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= document.documentElement.clientWidth), `${name} is wider than the screen`);
   assert.deepEqual(await page.evaluate(edgesBehindNodes), [], `on ${name}, edges pass behind nodes`);
@@ -69,6 +72,7 @@ async function wireAndSend(page) {
   await press(page.getByRole("dialog"), "Send");
   await see(page, "1 dead");
   await check(page, "map");
+  await page.clock.fastForward("01:00"); // a note with a link must wait for its reader
   await page.getByRole("link", { name: "Follow it" }).click();
   await see(page.getByRole("region", { name: "Logs" }), `greeting ${markup}`);
   await see(page.getByRole("region", { name: "Caused" }), "audit");
@@ -100,6 +104,7 @@ async function callAFunction(page) {
 }
 
 async function useANarrowScreenAndKeys(browser) {
+  const link = execFileSync(kaon, ["console", "--print"], { encoding: "utf8" }).trim(); // only now, since it soon expires
   const page = await open(browser, link, { viewport: { width: 390, height: 760 }, colorScheme: "dark" });
   await page.locator('[data-node="function/greet"]').waitFor();
   assert.ok(!page.url().includes("ticket"));
@@ -114,8 +119,8 @@ async function useANarrowScreenAndKeys(browser) {
   await press(page.getByRole("dialog"), "Connect");
   await press(page, "Undo");
   await page.goto(`${home}#/builds`);
-  await page.getByRole("main").getByRole("link").first().click();
-  await page.locator("main pre, main .log").first().waitFor();
+  await page.getByRole("main").getByRole("table").getByRole("link").first().click();
+  await page.getByLabel("Build log").waitFor();
   await page.goto(`${home}#/functions/greet`);
   await see(page.getByRole("log"), "greeting");
   await check(page, "narrow-function");
