@@ -47,7 +47,7 @@ images:
 
 # deploy/cluster says how these find a cluster.
 TESTCLUSTER ?= $(if $(IMAGE_LOAD),,$(abspath $(wildcard ../shared/testcluster)))
-export TESTCLUSTER IMAGE_LOAD REPLICAS HELM_FLAGS
+export TESTCLUSTER IMAGE_LOAD DOCKER REPLICAS HELM_FLAGS
 
 cluster-install:
 	deploy/cluster install

@@ -7,7 +7,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags=-s -o /out/ ./cmd/kaon ./cmd/kaon-pod
+RUN --mount=type=cache,target=/root/.cache/go-build CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags=-s -o /out/ ./cmd/kaon ./cmd/kaon-pod
 
 FROM alpine:3.22 AS kaon
 COPY --from=build /out/kaon /out/kaon-pod /
