@@ -121,7 +121,7 @@ type limits struct {
 	// managed instances are as many as the back end makes, or else none.
 	managed bool
 
-	idle, specialize, grace time.Duration
+	idle, specialize time.Duration
 }
 
 // elasticSlots stands in for Fission's unlimited, so that overload still queues on the bus.
@@ -134,7 +134,6 @@ func (e *Executor) limitsOf(r *Revision) limits {
 		max: spec.Concurrency, keep: spec.RetainPods, slots: spec.RequestsPerPod, once: spec.OnceOnly,
 		idle:       time.Duration(spec.IdleTimeout) * time.Second,
 		specialize: time.Duration(strategy.SpecializationTimeout) * time.Second,
-		grace:      gracePeriod(r.Environment),
 	}
 	if r.Function.HasDeployment() {
 		l.min, l.max, l.elastic = strategy.MinScale, strategy.MaxScale, true

@@ -190,6 +190,8 @@ func (f *function) conclude(rev *Revision, in *instance, traits Traits, err erro
 	}
 	if in.state == loading && (inUse || f.limits.min > 0) {
 		f.enlist(in, rev, traits)
+	} else if f.limits.managed { // as if it were idle, so that the back end can scale it away
+		in.stop(gracePeriod(rev.Environment))
 	} else {
 		in.stop(briefGrace)
 	}

@@ -43,7 +43,9 @@ type pod struct {
 	relabelled bool
 	// grace is the seconds that it is to be deleted with, once it is stopped; deleted is what it has been.
 	grace, deleted int64
-	exit           error
+	// scaledAway means that its Deployment is at zero or gone.
+	scaledAway bool
+	exit       error
 	// crashLogged means that the function's log says how the pod ended.
 	crashLogged bool
 
@@ -221,9 +223,11 @@ func (p *pod) Stop(grace time.Duration) {
 // lostAfter is how long past its grace a pod is waited for. One on a node that has gone would stay for ever.
 const lostAfter = 20 * time.Second
 
+// leastGrace is in seconds. With 0, Kubernetes would forget a pod without waiting for it to end.
+const leastGrace = 1
+
 func (p *pod) stop(grace time.Duration) {
-	// With 0, Kubernetes would forget the pod without waiting for it to end.
-	if seconds := max(int64(grace/time.Second), 1); p.grace == 0 || seconds < p.grace {
+	if seconds := max(int64(grace/time.Second), leastGrace); p.grace == 0 || seconds < p.grace {
 		p.grace = seconds
 		p.work.Add(task{pod: p.key})
 		time.AfterFunc(grace+lostAfter, func() {

@@ -87,7 +87,7 @@ func (b *Backend) settle(ctx context.Context, which func(*pod) bool) (err error)
 			patch := b.relabelling(p.rev)
 			write(func() error { return b.Client.Merge(ctx, path, patch) }, func() { p.relabelled = true })
 		}
-		if grace != p.deleted {
+		if grace != p.deleted && (!p.scaledAway || grace == leastGrace) {
 			write(func() error { return b.Client.Delete(ctx, fmt.Sprint(path, "?gracePeriodSeconds=", grace)) }, func() { p.deleted = grace })
 		}
 	}
@@ -133,8 +133,9 @@ func (b *Backend) writePool(ctx context.Context, g *group) error {
 	return err
 }
 
-// reconcileFunction scales first, or the Deployment would replace the pods that it is to lose. It then deletes those
-// before Kubernetes does, which would give each its whole grace period, and which no later deletion shortens.
+// reconcileFunction leaves it to a Deployment that goes to zero to delete its pods, since it would replace any that went before
+// it has seen its new size. Only those that may not heed SIGTERM are deleted here: Kubernetes would give each its whole grace
+// period, which no later deletion shortens.
 func (b *Backend) reconcileFunction(ctx context.Context, g *group) error {
 	b.mu.Lock()
 	awake := b.inUse(g) > 0
@@ -142,11 +143,10 @@ func (b *Backend) reconcileFunction(ctx context.Context, g *group) error {
 	b.mu.Unlock()
 	err := b.writeFunction(ctx, g, awake)
 	b.mu.Lock()
-	if err == nil && !awake && b.inUse(g) == 0 {
-		for _, p := range b.members(g) {
-			if p.free() {
-				p.stop(0)
-			}
+	asleep := err == nil && !awake && b.inUse(g) == 0
+	for _, p := range b.members(g) {
+		if p.scaledAway = asleep; asleep && p.free() {
+			p.stop(0)
 		}
 	}
 	b.mu.Unlock()

@@ -174,9 +174,15 @@ func foreignImagesWork(k *kaon) {
 func containersRun(k *kaon) {
 	t := k.t
 	k.do("secret create greeting --from-literal GREETING=hello")
-	k.do("fn run-container --name boxed --port 8000 -e PORT=8000 --secret greeting --prefix /boxed --minscale 0 --idletimeout 1 --graceperiod 20 --args one --image " + perlImage())
-	k.get("/boxed/x").is(t, 200, "one hello /x")
-	awaitNoPods(t, "get pods --selector functionName=boxed --output name")
+	k.do("fn run-container --name boxed --port 8000 -e PORT=8000 --secret greeting --prefix /boxed --minscale 0 --idletimeout 1 --args one --image " + perlImage())
+	const pods = "get pods --selector functionName=boxed --output name"
+	awaitKubectl(t, pods, "")
+	created := "Created pod: " + kubectl(t, "get deployments --selector functionName=boxed --output jsonpath={.items[0].metadata.name}")
+	for range 4 {
+		k.get("/boxed/x").is(t, 200, "one hello /x")
+		awaitKubectl(t, pods, "")
+	}
+	equal(t, "pods made for one load and four calls", strings.Count(kubectl(t, "get events --field-selector reason=SuccessfulCreate"), created), 5)
 	k.do("fn update-container --name boxed --args two --minscale 1")
 	k.get("/boxed").is(t, 200, "two hello /")
 	k.try("fn", "update-container", "--name", "boxed", "--command", "perl -e die").failsWith(t, "Died", "nothing was changed")
