@@ -215,15 +215,18 @@ func (k *kaon) awaitInstances(function string, n int) {
 	})
 }
 
+// awaitInFlight is patient anew with each step towards n, since a step may take a new pod.
 func (k *kaon) awaitInFlight(function string, n int) {
 	k.t.Helper()
-	eventually(k.t, func() error {
-		running := 0
-		for _, in := range k.instances(function) {
-			running += in.InFlight
-		}
-		return unless(running == n, "%s runs %d calls, not %d", function, running, n)
-	})
+	for running, most := -1, 0; running != n; most = running {
+		eventually(k.t, func() error {
+			running = 0
+			for _, in := range k.instances(function) {
+				running += in.InFlight
+			}
+			return unless(running == n || most < running && running < n, "%s runs %d calls, not %d", function, running, n)
+		})
+	}
 }
 
 func (k *kaon) awaitPhase(function, phase string) {

@@ -77,7 +77,7 @@ func TestPodsThatAnswerLateAfterARestartAreAdopted(t *testing.T) {
 	pod := k.instances("p")[0].Name
 	k.main.stop()
 	kubectl(t, "exec"+k.view.in()+"--stdin "+pod+" -- sh", `for p in /proc/[0-9]*; do ! grep -qa 'fetche[r]' $p/cmdline || kill -STOP ${p#/proc/}; done`)
-	resume := exec.Command("kubectl", strings.Fields("exec"+k.view.in()+pod+" -- kill -CONT -1")...)
+	resume := exec.Command("kubectl", append(strings.Fields("exec"+k.view.in()+pod+" -- sh -c"), "kill -CONT -1")...)
 	const lag = 6 * time.Second
 	defer time.AfterFunc(lag, func() { _ = resume.Run() }).Stop()
 	k.restart()

@@ -6,11 +6,26 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 )
 
 // These tests are of the promise that overload queues, and of how instances come and go.
+
+var crowdsTurn sync.Mutex
+
+// startCrowd is start for a test that needs many instances at once. On a cluster such tests take turns,
+// since on a small node their pods would starve each other as they start.
+func startCrowd(t *testing.T, settings ...string) *kaon {
+	t.Helper()
+	k := start(t, settings...)
+	if *onCluster {
+		crowdsTurn.Lock()
+		t.Cleanup(crowdsTurn.Unlock)
+	}
+	return k
+}
 
 func pidsOf(t *testing.T, answers []answer) (pids []int) {
 	t.Helper()
@@ -28,7 +43,7 @@ func (k *kaon) holdCalls(n int, target string) (all func() []answer) {
 }
 
 func TestAColdBurstOf500SucceedsWithinTheCap(t *testing.T) {
-	k := start(t)
+	k := startCrowd(t)
 	k.probe("capped", "--concurrency", "4")
 	k.probe("free")
 	answers := k.together(500, "/capped?sleep=10")
@@ -64,7 +79,7 @@ func TestAFullQueueGives429AndHoldsUpNoOtherFunction(t *testing.T) {
 }
 
 func TestScalesOutOnBacklogAndBackToZero(t *testing.T) {
-	k := start(t)
+	k := startCrowd(t)
 	k.probe("p", "--idletimeout", "1", "--concurrency", "3", "--requestsperpod", "2")
 	k.awaitPhase("p", "Deployed")
 	equal(t, "instances before any call", len(k.instances("p")), 0)
@@ -91,7 +106,7 @@ func TestACallMayOutlastEveryIdleTimeout(t *testing.T) {
 }
 
 func TestRetainedInstancesOutlastTheOthers(t *testing.T) {
-	k := start(t)
+	k := startCrowd(t)
 	k.probe("p", "--idletimeout", "1", "--retainpods", "2")
 	k.probe("clock", "--idletimeout", "2")
 	g := newGate(t)
@@ -106,7 +121,7 @@ func TestRetainedInstancesOutlastTheOthers(t *testing.T) {
 }
 
 func TestOnceOnlyGivesEachCallAFreshInstance(t *testing.T) {
-	k := start(t)
+	k := startCrowd(t)
 	k.probe("p", "--onceonly", "--concurrency", "3")
 	equal(t, "instances for 10 calls", len(pidsOf(t, append(k.together(8, "/p"), k.get("/p"), k.get("/p")))), 10)
 	k.awaitInstances("p", 0)
@@ -177,7 +192,7 @@ func TestTheMachineWideCapEvictsIdleInstances(t *testing.T) {
 }
 
 func TestOneFunctionCannotTakeTheWholeMachine(t *testing.T) {
-	k := start(t, "--max-instances=10")
+	k := startCrowd(t, "--max-instances=10")
 	k.probe("hog")
 	k.probe("other")
 	g := newGate(t)
