@@ -112,10 +112,11 @@ func (b *Builder) assess(pkg *resource.Package, env *resource.Environment) outco
 	s := &pkg.Spec
 	// What Fission built from Go source is a plugin, which only its own runtime can load.
 	stale := env != nil && env.Spec.Runtime.Language() == resource.Go && !s.Source.IsEmpty() && !b.Backend.RunsPlugins(env)
+	inherited := s.Source.HasContent() && s.Deployment.URL != "" && s.Deployment.URL == pkg.Status.Inherited
 	switch err := pkg.Validate(); {
 	case err != nil:
 		return failure("Invalid", "%v", err)
-	case s.Deployment.HasContent() && !stale:
+	case s.Deployment.HasContent() && !stale && !inherited:
 		return outcome{resource.BuildNone, storage.Verdict{OK: true, Reason: "Runnable"}}
 	case !s.Source.HasContent():
 		_, why := pkg.Runnable()
@@ -129,6 +130,19 @@ func (b *Builder) assess(pkg *resource.Package, env *resource.Environment) outco
 }
 
 const reasonNoEnvironment = "EnvironmentMissing"
+
+var succeeded = outcome{resource.BuildSucceeded, storage.Verdict{OK: true, Reason: "Built"}}
+
+// inherit takes what Fission built for a build of Kaon's, and reports whether there was such a thing.
+func (b *Builder) inherit(ctx context.Context, task Task) (bool, error) {
+	pkg := task.Package
+	if s := &pkg.Status; s.BuildStatus != resource.BuildSucceeded || s.BuildKey != "" || !pkg.Spec.Source.HasContent() || pkg.Spec.Deployment.URL == "" || task.Environment == nil {
+		return false, nil
+	}
+	return true, b.report(ctx, pkg, succeeded, func(s *resource.PackageStatus) {
+		s.BuildKey, s.Deployment, s.Inherited = keyOf(task), pkg.Spec.Deployment, pkg.Spec.Deployment.URL
+	})
+}
 
 // keyOf is equal for builds that would give the same result.
 func keyOf(task Task) string {
@@ -166,6 +180,11 @@ func (b *Builder) reconcile(ctx context.Context, key resource.Key) error {
 	current := resource.Ready(pkg)
 	if known := b.assess(pkg, task.Environment); known.status != "" {
 		b.cancel(key)
+		if known.OK {
+			if done, err := b.inherit(ctx, task); done {
+				return err
+			}
+		}
 		built := known.Reason == reasonNoEnvironment && pkg.Status.BuildStatus == resource.BuildSucceeded
 		if current != nil && (built || current.Reason == known.Reason && current.Message == known.Message) {
 			return nil

@@ -60,7 +60,7 @@ func (j *job) run(ctx context.Context) error {
 	} else if err := j.Results.Put(ctx, j.key, []byte(sum)); err != nil {
 		return err
 	}
-	return j.report(ctx, j.Package, outcome{resource.BuildSucceeded, storage.Verdict{OK: true, Reason: "Built"}}, func(s *resource.PackageStatus) {
+	return j.report(ctx, j.Package, succeeded, func(s *resource.PackageStatus) {
 		j.log.putIn(s)
 		s.Deployment = resource.StoredArchive(sum)
 	})

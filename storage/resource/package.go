@@ -113,6 +113,8 @@ type PackageStatus struct {
 	// BuildKey is the same for builds that give the same result, and Rebuilds counts those that were asked for anyway.
 	BuildKey string `json:"buildKey,omitempty"`
 	Rebuilds int    `json:"rebuilds,omitempty"`
+	// Inherited is the URL that a build by Fission put in spec.deployment. While it is there, a change of source is still built.
+	Inherited string `json:"inherited,omitempty"`
 	// Deployment is the build's result. The spec stays as its author wrote it.
 	Deployment          Archive            `json:"deployment,omitzero"`
 	LastUpdateTimestamp metav1.Time        `json:"lastUpdateTimestamp,omitzero"`

@@ -283,6 +283,10 @@ spec:
                   url:
                     type: string
                 type: object
+              inherited:
+                description: Inherited is the URL that a build by Fission put in spec.deployment.
+                  While it is there, a change of source is still built.
+                type: string
               lastUpdateTimestamp:
                 format: date-time
                 type: string
