@@ -257,6 +257,26 @@ func TestCodeThatDoesNotLoadIsRetriedWithPauses(t *testing.T) {
 	})
 }
 
+func TestAnUploadEndsThePauseOfWhatNeedsIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, sum := newWorld("f"), storage.Sum([]byte("code"))
+		w.objects[1].(*resource.Package).Spec.Deployment = resource.StoredArchive(sum)
+		w.setLoad(func(context.Context) error { return storage.ErrNotFound })
+		e, _ := w.term(t, 10)
+		time.Sleep(time.Hour)
+		w.setLoad(func(context.Context) error { return nil })
+		for loaded, uploaded := range []string{storage.Sum([]byte("other")), sum} {
+			e.OnUpload(uploaded)
+			time.Sleep(time.Second)
+			w.mu.Lock()
+			if len(w.records) != loaded {
+				t.Errorf("%d functions have loaded, not %d", len(w.records), loaded)
+			}
+			w.mu.Unlock()
+		}
+	})
+}
+
 func TestBusyFunctionsTakeTurnsAtTheCap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e, _ := newWorld("hog", "other").term(t, 1)

@@ -128,6 +128,18 @@ func (f *function) planTrial(now time.Time) {
 	})
 }
 
+// OnUpload tries at once the revisions that may have failed for want of that archive.
+func (e *Executor) OnUpload(sum string) {
+	e.locked(func() {
+		for _, f := range e.functions {
+			if f.trialFailures.failures > 0 && f.wanted != nil && f.wanted.Archive.URL != "" && f.wanted.Archive.Sum() == sum {
+				f.trialFailures.reset()
+				f.plan()
+			}
+		}
+	})()
+}
+
 // try loads rev into an instance and, if that works, stores it as the last good revision.
 func (f *function) try(ctx context.Context, rev *Revision) (*instance, Traits, error) {
 	select {

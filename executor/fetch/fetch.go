@@ -183,12 +183,16 @@ func (c *Cache) open(ctx context.Context, a resource.Archive) (io.ReadCloser, er
 	if sum, stored := strings.CutPrefix(a.URL, resource.StoredScheme); stored {
 		return c.archives.Open(ctx, strings.ToLower(sum))
 	}
-	if sum := a.Sum(); sum != "" {
-		if r, err := c.archives.Open(ctx, sum); !errors.Is(err, storage.ErrNotFound) {
-			return r, err
+	if a.Sum() == "" {
+		return Download(ctx, a.URL)
+	}
+	r, err := c.archives.Open(ctx, a.Sum())
+	if errors.Is(err, storage.ErrNotFound) {
+		if r, err = Download(ctx, a.URL); err != nil {
+			err = fmt.Errorf(`%w; if you have the archive, "kaon archive upload" it`, err)
 		}
 	}
-	return Download(ctx, a.URL)
+	return r, err
 }
 
 // Download opens an archive's http or https URL. Errors leave out the URL's

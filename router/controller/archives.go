@@ -115,7 +115,13 @@ func (c *Controller) limited(w http.ResponseWriter, r *http.Request, content io.
 
 func (c *Controller) put(ctx context.Context, sum string, content io.Reader) error {
 	defer c.hold(ctx, sum)()
-	return c.Archives.Put(ctx, sum, content)
+	if err := c.Archives.Put(ctx, sum, content); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	_, _ = c.Bus.Ask(ctx, askUploaded, []byte(sum)) // a function that misses this finds the archive at its next try
+	return nil
 }
 
 func (c *Controller) uploadArchive(w http.ResponseWriter, r *http.Request) error {

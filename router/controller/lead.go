@@ -36,6 +36,7 @@ const (
 	askSettle    = "settle"
 	askUnread    = "unread"
 	askReplay    = "replay"
+	askUploaded  = "uploaded"
 )
 
 const askTimeout = 5 * time.Second
@@ -122,6 +123,10 @@ func (c *Controller) Lead(ctx context.Context, instances *executor.Executor, vit
 			return c.Recorder.Flows(s.Key.Namespace), nil
 		}),
 		askTraffic: about(func(_ context.Context, s subject) ([]observe.Point, error) { return c.Recorder.Traffic(s.Key), nil }),
+		askUploaded: func(_ context.Context, sum []byte) ([]byte, error) {
+			instances.OnUpload(string(sum))
+			return nil, nil
+		},
 		askFlush: func(ctx context.Context, _ []byte) ([]byte, error) {
 			c.Logs.Feed.Flush(ctx)
 			c.Recorder.Flush(ctx)
