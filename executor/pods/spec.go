@@ -150,6 +150,10 @@ func (b *Backend) builderPod(env *resource.Environment) (corev1.PodTemplateSpec,
 	d.add(corev1.PodSpec{Containers: []corev1.Container{main, b.fetcherContainer()}, TerminationGracePeriodSeconds: new(int64(1))})
 	d.add(b.Template)
 	d.addUsers(env.Spec.Builder.PodSpec, env.Spec.Builder.Container, env.Spec.ImagePullSecret)
+	// The request is the pod's share of a busy node, where a compiler with only the fetcher's would get no more than an idle runtime.
+	if given := d.spec.Containers[0].Resources; given.Requests.Cpu().IsZero() && given.Limits.Cpu().IsZero() {
+		d.addMain(corev1.Container{Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: quantity.MustParse("50m")}}})
+	}
 	d.share(builderPort, "packages")
 	return d.finish(builderPort)
 }

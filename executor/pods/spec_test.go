@@ -50,6 +50,16 @@ func TestImagesAreRunAsNamedUnlessTheyStandForKaons(t *testing.T) {
 	}
 }
 
+func TestABuilderAsksForSomeCPUUnlessItsAuthorHasSetThat(t *testing.T) {
+	for resources, want := range map[string]string{"": "50m 0", "requests: {memory: 1Gi}": "50m 1Gi", "requests: {cpu: 2}": "2 0", "limits: {cpu: 20m}": "0 0"} {
+		pod, err := backend(false).builderPod(parse[resource.Environment](t, `{metadata: {}, spec: {builder: {image: i, container: {name: "", resources: {`+resources+`}}}}}`))
+		requests := pod.Spec.Containers[0].Resources.Requests
+		if got := fmt.Sprint(requests.Cpu(), requests.Memory()); err != nil || got != want {
+			t.Errorf("with %q it asks for %s, not %s (%v)", resources, got, want, err)
+		}
+	}
+}
+
 func TestAPodIsTheTemplateThenTheEnvironmentThenTheFunction(t *testing.T) {
 	b := backend(false)
 	b.Template = *parse[corev1.PodSpec](t, `{tolerations: [{key: operator}], containers: [{name: any, env: [{name: A, value: operator}, {name: B, value: operator}]}]}`)
