@@ -3,6 +3,7 @@ package bus
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"time"
 
@@ -74,6 +75,23 @@ func (b Blobs) Size(ctx context.Context) (int64, error) {
 	return int64(stream.CachedInfo().State.Bytes), nil
 }
 
+// List describes every object. The store's own List waits for ever if the last one is purged as it reads.
+func (b Blobs) List(ctx context.Context) (objects []*jetstream.ObjectInfo, _ error) {
+	stream, err := b.bus.js.Stream(ctx, b.stream())
+	if errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && stream.CachedInfo().State.Msgs == 0 {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	err = b.bus.Read(ctx, Span{Stream: b.stream(), Subject: b.objectSubject("") + ">", Until: stream.CachedInfo().State.LastSeq}, func(m *Stored) error {
+		if object := new(jetstream.ObjectInfo); json.Unmarshal(m.Data, object) == nil && !object.Deleted {
+			object.ModTime, objects = m.Time, append(objects, object)
+		}
+		return nil
+	})
+	return objects, err
+}
+
 // Sweep deletes the blobs for which unwanted is true, and what crashes have left of others.
 func (b Blobs) Sweep(ctx context.Context, unwanted func(name string, stored time.Time) bool) error {
 	store, err := b.bus.js.ObjectStore(ctx, b.bucket)
@@ -86,8 +104,8 @@ func (b Blobs) Sweep(ctx context.Context, unwanted func(name string, stored time
 	if err != nil {
 		return err
 	}
-	objects, err := store.List(ctx)
-	if err == nil || errors.Is(err, jetstream.ErrNoObjectsFound) {
+	objects, err := b.List(ctx)
+	if err == nil {
 		err = b.sweepChunks(ctx, store, stream, objects, time.Now().Add(-2*longestWrite))
 	}
 	for _, object := range objects {

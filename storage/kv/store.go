@@ -33,12 +33,14 @@ type Store struct {
 	bus *bus.Bus
 	kv  jetstream.KeyValue
 	log *slog.Logger
+	// patience ends a watch that waits for the last of what there was, which a compaction may have removed meanwhile.
+	patience time.Duration
 }
 
 // Open creates the bucket if need be.
 func Open(ctx context.Context, b *bus.Bus, log *slog.Logger) (*Store, error) {
 	kv, err := openBucket(ctx, b, "kaon_resources")
-	return &Store{bus: b, kv: kv, log: log}, err
+	return &Store{bus: b, kv: kv, log: log, patience: 20 * time.Second}, err
 }
 
 func openBucket(ctx context.Context, b *bus.Bus, name string) (jetstream.KeyValue, error) {
@@ -121,10 +123,15 @@ func (s *Store) Watch(ctx context.Context, kind resource.Kind, namespace string,
 		return err
 	}
 	defer bus.StopWatch(watch)
-	for {
+	for synced := false; ; {
+		var stalled <-chan time.Time
+		if !synced {
+			stalled = time.After(s.patience)
+		}
 		select {
 		case entry, open := <-watch.Updates():
 			if open && entry == nil {
+				synced = true
 				report(storage.Change{Synced: true})
 			} else if open {
 				report(s.change(kind, entry))
@@ -132,6 +139,8 @@ func (s *Store) Watch(ctx context.Context, kind resource.Kind, namespace string,
 			if open {
 				continue
 			}
+		case <-stalled:
+			return errors.New("the bus fell silent as it listed resources")
 		case <-connection.Done():
 		}
 		if ctx.Err() != nil {

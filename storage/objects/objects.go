@@ -64,14 +64,10 @@ func (a *Archives) find(ctx context.Context, sum string) (object *jetstream.Obje
 	if err == nil {
 		object, err = store.GetInfo(ctx, sum)
 	}
-	if absent(err) || !storage.ValidSum(sum) {
+	if errors.Is(err, jetstream.ErrBucketNotFound) || errors.Is(err, jetstream.ErrObjectNotFound) || !storage.ValidSum(sum) {
 		return nil, storage.NoArchive(sum)
 	}
 	return object, err
-}
-
-func absent(err error) bool {
-	return errors.Is(err, jetstream.ErrBucketNotFound) || errors.Is(err, jetstream.ErrObjectNotFound) || errors.Is(err, jetstream.ErrNoObjectsFound)
 }
 
 func describe(object *jetstream.ObjectInfo) storage.ArchiveInfo {
@@ -89,16 +85,9 @@ func (a *Archives) Stat(ctx context.Context, sum string) (storage.ArchiveInfo, e
 
 // List implements storage.Archives.
 func (a *Archives) List(ctx context.Context) (all []storage.ArchiveInfo, _ error) {
-	store, err := a.js.ObjectStore(ctx, bucket)
-	var objects []*jetstream.ObjectInfo
-	if err == nil {
-		objects, err = store.List(ctx)
-	}
+	objects, err := a.blobs.List(ctx)
 	for _, object := range objects {
 		all = append(all, describe(object))
-	}
-	if absent(err) {
-		err = nil
 	}
 	return all, err
 }
